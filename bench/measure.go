@@ -70,7 +70,9 @@ func (w *sweep) sample(o operation) (s sample, err error) {
 	operations := batch.Iters * batch.Aggregate * max(1, batch.Graph)
 	w.enter("the timed batch", o, operations+1, c.Warmup == 0 || !w.aligned)
 	w.aligned = true
+	batch.Stirred = !o.inPlace // by the row before
 	if len(w.groupRanks) > 1 {
+		batch.Stirred = true
 		// Groups compete for the network, so they must run at the same time.
 		if err := barrier(w.job); err != nil {
 			return s, err

@@ -191,30 +191,9 @@ static int prepare(nb_team *t, const nb_batch *b, nb_rank *r) {
   return 0;
 }
 
-// let_others_finish idles before a short batch. Just after a call from Go, its
-// runtime's threads and whatever reads the last row are still busy, perhaps on
-// this very core, for about as long as such a batch lasts.
-static void let_others_finish(const nb_batch *b) {
-  const double seconds = b->stride < 4 << 20 ? 300e-6 : 0;
-  for (double start = now(); now() - start < seconds;) {}
-}
-
-// nb_settle keeps the thread and its GPUs busy with tiny copies.
-int nb_settle(nb_team *t, double seconds) {
-  for (double start = now(); now() - start < seconds;) {
-    EACH_RANK(r) {
-      CUDA(r, cuCtxSetCurrent, r->context);
-      for (int i = 0; i < 16; i++) CUDA(r, cuMemcpyDtoDAsync_v2, r->scratch + 16, r->scratch, 16, r->stream);
-    }
-    TRY(nb_wait(t));
-  }
-  return 0;
-}
-
 int nb_run(nb_team *t, nb_batch *b, const nb_call *calls, float *iter_ms) {
   EACH_RANK(r) TRY(prepare(t, b, r));
   if (b->timed) {
-    let_others_finish(b);
     TRY(issue(t, b, calls, 0, 1));
     TRY(nb_wait(t));
   }

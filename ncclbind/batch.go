@@ -11,24 +11,16 @@ import (
 	"ncclbench/bench/backend"
 )
 
-// Straight after set-up, which mostly sleeps, a thread issues work about a tenth
-// slower. So the first timed batch follows a spell of work that is not NCCL's.
-const settleSeconds = 0.03
+// A batch of operations under this size is short enough for the host's noise to show.
+const shortBelow = 64 << 20
 
 // Run runs a batch, as one call into C on each thread.
 func (g *GPUs) Run(b backend.Batch) ([]backend.Timing, error) {
 	g.inside.Lock()
 	defer g.inside.Unlock()
 	timings := make([]backend.Timing, len(g.ranks))
-	settle := b.Timed && !g.settled
-	g.settled = g.settled || b.Timed
-	g.collector.between()
+	g.quiet.Between(b.Timed, b.Stirred)
 	err := g.onThreads(func(t team) error {
-		if settle {
-			if err := t.err(C.nb_settle(t.c, settleSeconds)); err != nil {
-				return err
-			}
-		}
 		ranks := int(t.c.count)
 		calls := g.stage(b, t)
 		batch := C.nb_batch{
@@ -43,6 +35,9 @@ func (g *GPUs) Run(b backend.Batch) ([]backend.Timing, error) {
 		var iterMs []C.float
 		if b.PerIter {
 			iterMs = make([]C.float, ranks*b.Iters)
+		}
+		if b.Timed && b.Stride < shortBelow {
+			g.quiet.Await()
 		}
 		if err := t.err(C.nb_run(t.c, &batch, unsafe.SliceData(calls), unsafe.SliceData(iterMs))); err != nil {
 			return err

@@ -107,7 +107,6 @@ typedef struct {
 } nb_batch;
 
 int nb_wait(nb_team *t);
-int nb_settle(nb_team *t, double seconds);
 // calls are in order of stage. iter_ms gets each rank's iterations in turn, if per_iter is set.
 int nb_run(nb_team *t, nb_batch *b, const nb_call *calls, float *iter_ms);
 

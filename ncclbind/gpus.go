@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"ncclbench/bench/backend"
+	"ncclbench/ncclbind/internal/quiet"
 	"ncclbench/ncclbind/kernels"
 )
 
@@ -26,12 +27,11 @@ type GPUs struct {
 	ranks   []C.nb_rank
 	aborted *int32
 	// The same ranks as one team, as a team for each thread, and as a team each.
-	all       team
-	threads   []team
-	singles   []team
-	workers   []chan func()
-	settled   bool
-	collector collector
+	all     team
+	threads []team
+	singles []team
+	workers []chan func()
+	quiet   quiet.Keeper
 	// inside is held while the ranks are in use, so that Abort does not free them meanwhile.
 	inside sync.Mutex
 }
@@ -157,7 +157,7 @@ func (g *GPUs) address(rank int, p backend.Place) uint64 {
 func (g *GPUs) Close() error {
 	g.inside.Lock()
 	defer g.inside.Unlock()
-	g.collector.release()
+	g.quiet.Release()
 	for _, w := range g.workers {
 		close(w)
 	}

@@ -136,6 +136,8 @@ type Batch struct {
 	Calls [][]Call
 	// Timed puts one untimed operation first, and starts all ranks' clocks together.
 	Timed bool
+	// Stirred says that the process has just written or sent something, which wakes other threads.
+	Stirred bool
 	// Align is the collective that brings the ranks together, on a few bytes:
 	// AllReduce, AllGather or ReduceScatter.
 	Align Verb

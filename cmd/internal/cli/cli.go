@@ -47,7 +47,8 @@ func Main(words ...string) {
 		words = programWords(os.Args[0])
 	}
 	c := console{os.Stdin, os.Stdout, os.Stderr}
-	os.Exit(c.report(dispatch(c, slices.Concat(words, os.Args[1:]))))
+	go func() { os.Exit(c.report(dispatch(c, slices.Concat(words, os.Args[1:])))) }()
+	lendMainThread()
 }
 
 func dispatch(c console, args []string) error {

@@ -98,7 +98,7 @@ func (e *examination) work(job *launcher.Job) error {
 	if err != nil {
 		return err
 	}
-	job.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"})
+	job.Enter(writingResults)
 	write := writeFindingsTable
 	if e.format == "json" {
 		write = writeFindingsJSON

@@ -105,7 +105,7 @@ func (s *search) work(job *launcher.Job) (err error) {
 	if err != nil {
 		return err
 	}
-	job.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"})
+	job.Enter(writingResults)
 	err = errors.Join(s.out.End(results.End{Time: time.Now(), Suspects: found.Suspects, Notes: found.Notes}), s.files.finish(&s.out))
 	if s.excludeFile != "" {
 		hosts := locate.Exclude(layout.Survey, found.Suspects)

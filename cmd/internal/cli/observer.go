@@ -30,6 +30,8 @@ type observer struct {
 	muster  muster
 	capture *nccllog.Capture
 	monitor *gpuinfo.Monitor
+	// noTelemetry says why the monitor gives none.
+	noTelemetry string
 
 	// The rest matters on process 0.
 	context results.Context
@@ -102,6 +104,19 @@ func (o *observer) watchGPUs() {
 	}
 }
 
+// awaitGPUs waits for those readings. It precedes the warm-up, whose effect a sleep would undo.
+func (o *observer) awaitGPUs() {
+	if o.monitor == nil {
+		return
+	}
+	o.job.Enter(launcher.Phase{Name: "the first reading of telemetry"})
+	ctx, cancel := context.WithTimeout(context.Background(), nvmlPatience)
+	defer cancel()
+	if err := o.monitor.Ready(ctx); err != nil {
+		o.noTelemetry = fmt.Sprintf("There is no telemetry on %s: %v.", o.job.Host, err)
+	}
+}
+
 // Next implements bench.Observer.
 func (o *observer) Next(collective string) {
 	o.collective = collective
@@ -114,14 +129,7 @@ func (o *observer) Describe(run *results.Run) error {
 		Choices     nccllog.Choices
 		NoTelemetry string
 	}
-	mine := local{Choices: o.capture.Choices()}
-	if o.monitor != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), nvmlPatience)
-		defer cancel()
-		if err := o.monitor.Ready(ctx); err != nil {
-			mine.NoTelemetry = fmt.Sprintf("There is no telemetry on %s: %v.", o.job.Host, err)
-		}
-	}
+	mine := local{o.capture.Choices(), o.noTelemetry}
 	_, err := launcher.Exchange(o.job, mine, func(all []local) (struct{}, error) {
 		var choices []nccllog.Choices
 		for _, one := range all {
@@ -167,9 +175,8 @@ func (o *observer) Advanced(collective string, share float64, left time.Duration
 	}
 }
 
-// writing lifts the deadline while a record is written: a pager may take its time.
 func (o *observer) writing(write func() error) error {
-	o.job.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"})
+	o.job.Enter(writingResults)
 	return write()
 }
 

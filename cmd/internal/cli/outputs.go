@@ -8,8 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ncclbench/launcher"
 	"ncclbench/results"
 )
+
+// writingResults has no deadline: a pager may take its time.
+var writingResults = launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"}
 
 // outputs sends records to every place that they were asked for. The sweep
 // writes to it, and so does the watchdog when the job fails.

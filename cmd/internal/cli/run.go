@@ -85,7 +85,12 @@ func (r *runner) run() error {
 	r.alarm.console, r.alarm.out, r.alarm.files = r.console, &r.out, &r.files
 	r.alarm.hasTable = !r.worker
 	r.alarm.expect(r.config.Collectives[0].Name, r.config.Settings, baseContext(r.flags))
-	return r.alarm.run(r.flags.options, r.work)
+	return r.alarm.run(r.flags.options, func(job *launcher.Job) error {
+		if !r.flags.onGPUs() {
+			return r.work(job)
+		}
+		return onMainThread(func() error { return r.work(job) })
+	})
 }
 
 // openOutputs runs on process 0 before anything is measured, so that a bad path costs no time.
@@ -128,6 +133,7 @@ func (r *runner) work(job *launcher.Job) error {
 	if err != nil {
 		return err
 	}
+	o.awaitGPUs()
 	passed, err := session.Run(o, o)
 	if err != nil {
 		return err
@@ -135,7 +141,7 @@ func (r *runner) work(job *launcher.Job) error {
 	if err := cmp.Or(session.Close(), o.capture.Close(false)); err != nil || job.Index != 0 {
 		return err
 	}
-	job.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"})
+	job.Enter(writingResults)
 	if err := r.files.finish(&r.out); err != nil || passed {
 		return err
 	}

@@ -8,6 +8,8 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "../../api.h"
 #include "stub.h"
@@ -141,7 +143,7 @@ int ncclCommInitRank(comm **c, int n, nb_unique_id id, int rank) {
 }
 
 int ncclCommGetAsyncError(comm *c, int *e) { return *e = stub_fails("async", c->owner) ? SYSTEM_ERROR : 0, 0; }
-int ncclCommDestroy(comm *c) { return TRACE("rank %d destroyed\n", c->rank), 0; }
+int ncclCommDestroy(comm *c) { return TRACE("rank %d destroyed%s\n", c->rank, syscall(SYS_gettid) == getpid() ? " by the main thread" : ""), 0; }
 int ncclCommAbort(comm *c) { return TRACE("rank %d aborted\n", c->rank), 0; }
 
 #ifndef OLD

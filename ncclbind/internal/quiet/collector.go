@@ -1,4 +1,4 @@
-package ncclbind
+package quiet
 
 import (
 	"runtime"
@@ -15,14 +15,15 @@ type collector struct {
 }
 
 // between collects if enough has built up. Its first call stops automatic collection.
-func (c *collector) between() {
+func (c *collector) between() (collected bool) {
 	if c.heap == nil {
 		c.heap, c.percent = []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}, debug.SetGCPercent(-1)
 	}
-	if c.size() > c.limit {
+	if collected = c.size() > c.limit; collected {
 		runtime.GC()
 		c.limit = 2*c.size() + 8<<20
 	}
+	return collected
 }
 
 func (c *collector) size() uint64 {

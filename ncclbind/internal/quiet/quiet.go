@@ -1,0 +1,74 @@
+// Package quiet keeps Go's runtime and the kernel's timer out of timed batches.
+// A batch of small operations lasts about 0.1 ms, so 10 us of either shows.
+//
+// It makes no CUDA call: that would warm the driver up beyond what -w asks for,
+// and lower the small sizes' times by about 5%.
+package quiet
+
+import (
+	"runtime"
+	"time"
+)
+
+const (
+	// Set-up leaves the CPU slow from sleeping, and the runtime's monitor thread
+	// waking every 20 us. Both have passed after this long.
+	settleTime = 30 * time.Millisecond
+	// The runtime preempts a goroutine that has not yielded for 10 ms. If that
+	// happens in a C call, its monitor goes back to waking every 20 us.
+	yieldEvery = 5 * time.Millisecond
+	// Threads that were woken, such as the reader of the output, may share our
+	// core. They and their CPUs are idle again after this long.
+	calmTime = 800 * time.Microsecond
+)
+
+// A Keeper does, between batches, what would otherwise happen during them.
+type Keeper struct {
+	collector     collector
+	timer         timer
+	ran, settled  bool
+	yielded, calm time.Time
+}
+
+// Between precedes every batch, on the first thread. stirred says that other threads have just been woken.
+func (k *Keeper) Between(timed, stirred bool) {
+	collected := k.collector.between()
+	// The first batch of a warm-up is set-up too: it connects ranks and loads kernels.
+	if !k.settled && (timed || k.ran) {
+		k.settle()
+	}
+	k.ran = true
+	if stirred || collected {
+		k.yield() // which wakes threads too
+		k.calm = time.Now().Add(calmTime)
+	}
+}
+
+func (k *Keeper) settle() {
+	for start := time.Now(); time.Since(start) < settleTime; {
+		k.yield()
+		k.timer.observe(readClocks())
+	}
+	k.settled, k.timer.period = true, tickPeriod()
+}
+
+func (k *Keeper) yield() {
+	if time.Since(k.yielded) > yieldEvery {
+		runtime.Gosched()
+		k.yielded = time.Now()
+	}
+}
+
+// Await precedes a short timed batch, on each thread that runs it. It spins,
+// because a thread that has slept issues its next operations slowly.
+func (k *Keeper) Await() {
+	from := time.Now()
+	if k.calm.After(from) {
+		from = k.calm
+	}
+	for until := k.timer.clearAt(from); time.Now().Before(until); {
+	}
+}
+
+// Release gives the runtime back its garbage collection.
+func (k *Keeper) Release() { k.collector.release() }
