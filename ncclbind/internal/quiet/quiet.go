@@ -66,7 +66,9 @@ func (k *Keeper) Await() {
 	if k.calm.After(from) {
 		from = k.calm
 	}
-	for until := k.timer.clearAt(from); time.Now().Before(until); {
+	until := k.timer.clearAt(from)
+	for now := time.Now(); now.Before(until); {
+		now = time.Now()
 	}
 }
 
