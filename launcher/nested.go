@@ -79,7 +79,7 @@ func (j *Job) Nested(tasks []Task) ([]Exit, error) {
 			listeners[i].Close()
 		}
 	}
-	j.Enter(Phase{Kind: Unbounded, Name: "a nested job"})
+	j.Enter(Phase{Kind: Unbounded, Name: "a run of its workers"})
 	v.supervise(nil)
 	if j.running.wasKilled() {
 		select {} // this job has failed, and the exits say nothing of the nested ones

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -17,7 +16,6 @@ import (
 	"ncclbench/launcher"
 	"ncclbench/results"
 	"ncclbench/results/compare"
-	"ncclbench/results/store"
 )
 
 // mostFailures is how often a variant may fail before it is left out: each hang costs a deadline.
@@ -39,7 +37,7 @@ func abCommand() command {
 			group(fs, "Comparison", func() {
 				fs.StringArrayVar(&settings, "variant", nil, "settings to try, as `NAME:VAR=VALUE,...`; repeatable")
 				define(fs, &e.rounds, between(1, 1000), "rounds", "", "10", "run each variant `N` times")
-				fs.StringVar(&e.dir, "save-dir", "", "save the runs in this `folder`; by default in a new one")
+				fs.StringVar(&e.folder.path, "save-dir", "", "save the runs in this `folder`; by default in a new one")
 			})
 			e.verdict = declareVerdictFlags(fs)
 			sweep := declareSweepFlags(fs)
@@ -63,7 +61,7 @@ func abCommand() command {
 				}
 				e.console, e.progress = c, newProgressLine(c.stderr)
 				e.args = append(passOn(fs, "nccl", "variant", "rounds", "save-dir", "threshold", "force", "report"), args[0])
-				return (&alarm{console: c, out: &outputs{progress: e.progress}}).run(e.flags.options, e.work)
+				return e.run()
 			}
 		},
 	}
@@ -77,12 +75,25 @@ type experiment struct {
 	verdict  *verdictFlags
 	variants []variant
 	rounds   int
-	dir      string
+	folder   runFolder
+	// concluding is set once all the runs are made.
+	concluding atomic.Bool
 	// args are what the workers of all variants are given.
 	args     []string
 	progress *progressLine
 	// complaint tells of the first run in which a check failed.
 	complaint string
+}
+
+func (e *experiment) run() error {
+	e.folder.path = cmp.Or(e.folder.path, time.Now().Format("ab-20060102-150405"))
+	err := (&alarm{console: e.console, out: &outputs{progress: e.progress}}).run(e.flags.options, e.work)
+	if !e.concluding.Load() {
+		if news := e.folder.abandon(); news != "" {
+			e.say(news)
+		}
+	}
+	return err
 }
 
 func (e *experiment) work(job *launcher.Job) error {
@@ -123,6 +134,7 @@ func (e *experiment) work(job *launcher.Job) error {
 		return nil
 	}
 	e.progress.clear()
+	e.concluding.Store(true)
 	job.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the comparison"})
 	var sides []compare.Side
 	for _, v := range e.variants {
@@ -136,22 +148,15 @@ func (e *experiment) work(job *launcher.Job) error {
 	return err
 }
 
-// prepare makes the folders, so that a bad path costs no time.
+// prepare finds what would fail at the end, before any time is spent.
 func (e *experiment) prepare() error {
 	if err := e.verdict.check(); err != nil {
 		return err
 	}
-	e.dir = cmp.Or(e.dir, time.Now().Format("ab-20060102-150405"))
-	for _, v := range e.variants {
-		folder := filepath.Join(e.dir, v.name)
-		if old, _ := os.ReadDir(folder); len(old) > 0 {
-			return usagef("%s holds results already\nchoose another --save-dir", folder)
-		}
-		if err := os.MkdirAll(folder, 0o777); err != nil {
-			return usagef("--save-dir: %w\nchoose a folder that can be written", err)
-		}
+	if err := e.folder.create(e.variants); err != nil {
+		return err
 	}
-	_, err := fmt.Fprintf(e.stdout, "Running %d variants for %d rounds, and saving the runs in %s\n", len(e.variants), e.rounds, e.dir)
+	_, err := fmt.Fprintf(e.stdout, "Running %d variants for %d rounds, and saving the runs in %s\n", len(e.variants), e.rounds, e.folder.path)
 	return err
 }
 
@@ -159,10 +164,11 @@ func (e *experiment) prepare() error {
 func (e *experiment) try(job *launcher.Job, v *variant, round int) error {
 	out := &outputs{}
 	if job.Index == 0 {
-		file, err := store.Create(filepath.Join(e.dir, v.name, fmt.Sprintf("round-%02d.jsonl", round+1)), false)
+		file, err := e.folder.beginRun(v.name, round)
 		if err != nil {
 			return err
 		}
+		defer e.folder.endRun()
 		out.add(&v.runs)
 		out.add(file)
 	}
