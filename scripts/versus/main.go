@@ -40,7 +40,9 @@ func (l line) cells() []string {
 	if len(l.each) > 1 {
 		spread = fmt.Sprintf("%.3f to %.3f", slices.Min(l.each), slices.Max(l.each))
 	}
-	if l.held() {
+	if l.least == 0 && l.most == 0 {
+		target, verdict = "", ""
+	} else if l.held() {
 		verdict = "held"
 	}
 	return []string{l.work, fmt.Sprintf("%.3f", l.ratio), spread, target, verdict, l.detail}

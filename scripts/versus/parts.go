@@ -32,6 +32,11 @@ func (c *contest) times() ([]line, error) {
 		}
 	}
 	lines := []line{reportedTime("reported time, geometric mean", all, 0.97, 1.02)}
+	// These have no target. They show where a gap lies.
+	for _, band := range [][2]int64{{8, 32 << 10}, {64 << 10, 4 << 20}, {8 << 20, 128 << 20}} {
+		within := slices.DeleteFunc(slices.Clone(all), func(c cell) bool { return c.size < band[0] || c.size > band[1] })
+		lines = append(lines, reportedTime("reported time, "+results.Bytes(band[0])+" to "+results.Bytes(band[1]), within, 0, 0))
+	}
 	for _, one := range all {
 		if one.size >= 32<<20 {
 			lines = append(lines, reportedTime("reported time, "+one.name, []cell{one}, 0.99, 1.01))
