@@ -182,8 +182,9 @@ type Limit struct {
 
 // Memory is the GPU memory in bytes that each stage took, on the GPU where it took most.
 type Memory struct {
-	Init       int64 `json:"init"`
-	Buffers    int64 `json:"buffers"`
+	Init    int64 `json:"init"`
+	Buffers int64 `json:"buffers"`
+	// Collective includes what earlier collectives of the same command took, since NCCL reuses that.
 	Collective int64 `json:"collective"`
 }
 

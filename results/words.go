@@ -18,6 +18,14 @@ func Count[N int | int64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+// Abridge joins the first few items, and counts the rest if that is more than one.
+func Abridge(items []string, most int) string {
+	if len(items) > most+1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
 // Bytes writes a size for people: "512 B", "4 MiB", "1.5 GiB".
 func Bytes(n int64) string {
 	value, units := float64(n), []string{"B", "KiB", "MiB", "GiB", "TiB"}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"ncclbench/results"
 )
 
 // A field is the pairs of one kind of link, as screening saw them. Screening
@@ -77,7 +79,7 @@ func (f *field) measure(threshold float64) {
 			speeds = append(speeds, t.speed)
 		}
 	}
-	typical := median(speeds)
+	typical := results.Median(speeds)
 	f.noise = spread(speeds)
 	// The spread alone would miss a machine that has two speeds.
 	strays := slices.DeleteFunc(slices.Clone(speeds), func(speed float64) bool { return math.Abs(speed-typical) <= threshold })

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"ncclbench/results"
+
 	"golang.org/x/perf/benchmath"
 	"gonum.org/v1/gonum/stat"
 )
@@ -111,7 +113,7 @@ func (s *search) pickControls(f *field, busy hostSet) []link {
 }
 
 // gap is how much slower than the controls the trial has been.
-func (t *trial) gap() float64 { return median(t.baseline) - median(t.speeds) }
+func (t *trial) gap() float64 { return results.Median(t.baseline) - results.Median(t.speeds) }
 
 // weigh gives the verdict that the retests so far allow. Where tests repeat
 // within half the threshold, three settle it. Elsewhere nothing is assumed about
@@ -155,17 +157,12 @@ func slowerBy(margin float64, speeds, baseline []float64) bool {
 	return benchmath.AssumeNothing.Compare(a, b).P < chance
 }
 
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
 // spread estimates the standard deviation from the median absolute deviation, which outliers do not move.
 func spread(values []float64) float64 {
-	middle := median(values)
+	middle := results.Median(values)
 	deviations := make([]float64, len(values))
 	for i, v := range values {
 		deviations[i] = math.Abs(v - middle)
 	}
-	return 1.4826 * median(deviations)
+	return results.MADToSigma * results.Median(deviations)
 }

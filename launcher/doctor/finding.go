@@ -4,11 +4,10 @@
 package doctor
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"ncclbench/ncclbind/gpuinfo/inventory"
+	"ncclbench/results"
 )
 
 // Status is a finding's verdict.
@@ -48,14 +47,7 @@ func (f Finding) String() string {
 }
 
 // HostList names the first few hosts and counts the rest.
-func HostList(hosts []string) string { return abridge(hosts, 4) }
-
-func abridge(items []string, most int) string {
-	if len(items) > most+1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
-}
+func HostList(hosts []string) string { return results.Abridge(hosts, 4) }
 
 // A Report is all that doctor has to say.
 type Report struct {

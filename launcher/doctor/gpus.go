@@ -106,7 +106,7 @@ func checkProcesses(e *exam) {
 		}
 		if len(pids) > 0 {
 			e.warn("measure on idle GPUs; nvidia-smi on the host names the processes",
-				"GPU %d is in use by %s (pid %s)", g.Index, results.Count(len(pids), "other process"), abridge(pids, 4))
+				"GPU %d is in use by %s (pid %s)", g.Index, results.Count(len(pids), "other process"), results.Abridge(pids, 4))
 		}
 	}
 	e.unread(inventory.ReadingProcesses)
@@ -255,7 +255,7 @@ func checkP2P(e *exam) {
 	case pairs == 0:
 		e.skip("there is one GPU")
 	case len(broken) > 0:
-		e.fail(fixReset, "P2P is disabled between GPUs that NVLink joins (%s), which NCCL takes for a hardware fault", abridge(broken, 7))
+		e.fail(fixReset, "P2P is disabled between GPUs that NVLink joins (%s), which NCCL takes for a hardware fault", results.Abridge(broken, 7))
 	case without > 0:
 		e.passes("%d of %s cannot use P2P and will go through host memory, as is usual for GeForce cards", without, results.Count(pairs, "pair"))
 	default:

@@ -112,7 +112,7 @@ func checkACS(e *exam) {
 		e.skip("sysfs shows no PCIe switch above the GPUs")
 	case len(redirecting) > 0:
 		e.warn("turn ACS off in the BIOS, or until the next boot with setpci -s BUS_ID ECAP_ACS+0x6.w=0000",
-			"ACS on %s sends peer traffic through the CPU, which slows or hangs P2P and GPUDirect", abridge(distinct(redirecting), 8))
+			"ACS on %s sends peer traffic through the CPU, which slows or hangs P2P and GPUDirect", results.Abridge(distinct(redirecting), 8))
 	case unread:
 		e.skip("only root can read it")
 	default:

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"ncclbench/launcher/internal/devlist"
+	"ncclbench/results"
 )
 
 // RDMA is the host's InfiniBand, RoCE or EFA hardware, and the software that NCCL needs for it.
@@ -164,7 +165,7 @@ func portNames(ports []Port, test func(Port) bool) string {
 			names = append(names, p.name())
 		}
 	}
-	return abridge(names, 8)
+	return results.Abridge(names, 8)
 }
 
 func tallyPorts(ports []Port) string {

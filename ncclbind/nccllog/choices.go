@@ -180,13 +180,10 @@ func (c Choices) gpuDirectWarning() string {
 func onHosts(hosts []string, of int) string {
 	const most = 8
 	hosts = slices.DeleteFunc(slices.Sorted(slices.Values(hosts)), func(h string) bool { return h == "" })
-	switch {
-	case len(hosts) == 0 || len(hosts) == of:
+	if len(hosts) == 0 || len(hosts) == of {
 		return ""
-	case len(hosts) > most:
-		return "on " + strings.Join(hosts[:most], ", ") + " and " + strconv.Itoa(len(hosts)-most) + " more hosts, "
 	}
-	return "on " + strings.Join(hosts, ", ") + ", "
+	return "on " + results.Abridge(hosts, most) + ", "
 }
 
 var (

@@ -114,10 +114,8 @@ func (e *Explanation) addLogs(processes []*Process) {
 	switch {
 	case len(logs) == 1:
 		e.add("full log: " + logs[0])
-	case len(logs) > mostLogs:
-		e.add(fmt.Sprintf("full logs: %s, and %d more like them", strings.Join(logs[:mostLogs], ", "), len(logs)-mostLogs))
 	case len(logs) > 1:
-		e.add("full logs: " + strings.Join(logs, ", "))
+		e.add("full logs: " + results.Abridge(logs, mostLogs))
 	}
 }
 
@@ -165,14 +163,12 @@ func who(processes []*Process) string {
 		parts = append(parts, results.RanksByHost(hostOf))
 	}
 	slices.Sort(hosts)
-	if hosts = slices.Compact(hosts); len(hosts) > mostHosts {
-		hosts = append(hosts[:mostHosts], fmt.Sprintf("and %d more hosts", len(hosts)-mostHosts))
-	}
+	hosts = slices.Compact(hosts)
 	switch {
 	case rankless == 1:
 		parts = append(parts, "a process on "+hosts[0])
 	case rankless > 1:
-		parts = append(parts, "processes on "+strings.Join(hosts, ", "))
+		parts = append(parts, "processes on "+results.Abridge(hosts, mostHosts))
 	case len(homeless) > 0:
 		parts = append(parts, results.RankList(homeless))
 	}

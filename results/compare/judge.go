@@ -88,7 +88,7 @@ func testShape(changes []*Change, threshold float64) {
 	}
 	shift := map[*results.Run]float64{}
 	for run, values := range offsets {
-		shift[run] = curve.Median(values)
+		shift[run] = results.Median(values)
 	}
 	level := func(p *curve.Point) []float64 {
 		return p.Values(func(s curve.Sample) float64 { return math.Log(s.TimeUs) - shift[s.Run] })
@@ -97,7 +97,7 @@ func testShape(changes []*Change, threshold float64) {
 	for _, c := range changes {
 		sizes = append(sizes, samples{level(c.Old), level(c.New), c.roundingVariance()})
 	}
-	common := curve.Median(deltas)
+	common := results.Median(deltas)
 	for i, diff := range contrastsOf(sizes) {
 		c := changes[i]
 		// Where most sizes got faster, one that stood still stands out, but is no slower.

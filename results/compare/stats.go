@@ -5,11 +5,11 @@ import (
 	"slices"
 	"sync"
 
+	"ncclbench/results"
+
 	"gonum.org/v1/gonum/mathext"
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
-
-	"ncclbench/results/internal/curve"
 )
 
 // minRuns is the fewest runs a side from which a spread is estimated.
@@ -47,7 +47,7 @@ func contrastsOf(sizes []samples) []contrast {
 	// Where times jump between two levels, a size can by luck have only a few
 	// at one level. Its neighbours show that those are no outliers.
 	for i, s := range sizes {
-		contrasts[i] = s.contrast(curve.Median(spreads[max(0, i-reach):min(len(sizes), i+reach+1)]))
+		contrasts[i] = s.contrast(results.Median(spreads[max(0, i-reach):min(len(sizes), i+reach+1)]))
 	}
 	return moderate(contrasts)
 }
@@ -57,12 +57,12 @@ func (s samples) contrast(leastSpread float64) contrast {
 	const outlying = 3.5 // standard deviations from the median
 	var deviations []float64
 	for _, values := range [][]float64{s.old, s.now} {
-		middle := curve.Median(values)
+		middle := results.Median(values)
 		for _, v := range values {
 			deviations = append(deviations, math.Abs(v-middle))
 		}
 	}
-	limit := outlying * max(leastSpread, madToSigma*curve.Median(deviations))
+	limit := outlying * max(leastSpread, results.MADToSigma*results.Median(deviations))
 	old, now := withoutOutliers(s.old, limit), withoutOutliers(s.now, limit)
 	meanOld, varOld := stat.MeanVariance(old, nil)
 	meanNew, varNew := stat.MeanVariance(now, nil)
@@ -74,13 +74,10 @@ func (s samples) contrast(leastSpread float64) contrast {
 	}
 }
 
-// madToSigma turns a median absolute deviation into a standard deviation.
-const madToSigma = 1.4826
-
 // withoutOutliers drops values further than limit from the median, but no more
 // than a fifth: beyond that they are how the machine behaves.
 func withoutOutliers(values []float64, limit float64) []float64 {
-	kept, middle := slices.Sorted(slices.Values(values)), curve.Median(values)
+	kept, middle := slices.Sorted(slices.Values(values)), results.Median(values)
 	for range len(values) / 5 {
 		switch below, above := middle-kept[0], kept[len(kept)-1]-middle; {
 		case above >= below && above > limit:
@@ -119,7 +116,7 @@ func moderate(contrasts []contrast) []contrast {
 	}
 	// The logarithm of a variance with df degrees of freedom varies by about
 	// 2/(df-1) through chance. The rest is a real difference between sizes.
-	df, spread := curve.Median(dfs), madToSigma*curve.Median(residuals)
+	df, spread := results.Median(dfs), results.MADToSigma*results.Median(residuals)
 	priorDF := min(mostPriorDF, df*float64(n-1)/2)
 	if excess := spread*spread - 2/(df-1); excess > 0 {
 		priorDF = min(priorDF, 1+2/excess)
@@ -162,7 +159,7 @@ func (c contrast) estimate() Estimate {
 
 // untested compares the medians of samples too small for a test.
 func untested(old, now []float64) Estimate {
-	before, after := curve.Median(old), curve.Median(now)
+	before, after := results.Median(old), results.Median(now)
 	return Estimate{Before: before, After: after, Delta: after/before - 1}
 }
 

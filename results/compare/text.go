@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/grid"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
-	"ncclbench/results/internal/grid"
 )
 
 // Change writes Delta: "+18.2%".
@@ -42,7 +42,7 @@ func (r *Result) SeriesTable(s *Series) Table {
 		t = append(t, []string{
 			results.Bytes(c.Old.Size), fmt.Sprintf("%d+%d", len(c.Old.Samples), len(c.New.Samples)),
 			describe.Figure(c.Before), describe.Figure(c.After),
-			describe.Figure(curve.Median(c.Old.Values(curve.BusBW))), describe.Figure(curve.Median(c.New.Values(curve.BusBW))),
+			describe.Figure(results.Median(c.Old.Values(curve.BusBW))), describe.Figure(results.Median(c.New.Values(curve.BusBW))),
 			c.Change(), c.Interval(), result,
 		})
 	}

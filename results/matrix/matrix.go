@@ -14,9 +14,9 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/grid"
 	"ncclbench/results/internal/comment"
 	"ncclbench/results/internal/describe"
-	"ncclbench/results/internal/grid"
 	"ncclbench/results/internal/pairs"
 )
 

@@ -12,7 +12,6 @@ import (
 	"slices"
 
 	"ncclbench/results"
-	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
 	"ncclbench/results/internal/pairs"
 )
@@ -51,7 +50,7 @@ func rankTimes(c sideCurve) table {
 		}
 		var column []float64
 		for _, times := range byRank {
-			column = append(column, curve.Median(times))
+			column = append(column, results.Median(times))
 		}
 		if column != nil && (columns == nil || len(column) == len(columns[0])) {
 			columns, t.Titles = slices.Insert(columns, 0, column), slices.Insert(t.Titles, 1, results.Bytes(c.Points[i].Size))
@@ -62,7 +61,7 @@ func rankTimes(c sideCurve) table {
 	}
 	order, lag, typical := make([]int, len(columns[0])), make([]float64, len(columns[0])), make([]float64, len(columns))
 	for i, column := range columns {
-		typical[i] = curve.Median(column)
+		typical[i] = results.Median(column)
 		for rank, us := range column {
 			order[rank], lag[rank] = rank, lag[rank]+us/typical[i]
 		}

@@ -111,7 +111,7 @@ func (s *sweep) traces(unit string, values func(sideCurve, *curve.Point) []float
 			if p.Size <= 0 || len(v) == 0 { // no place on a log axis
 				continue
 			}
-			m := mark{size: p.Size, y: curve.Median(v), low: slices.Min(v), high: slices.Max(v), ringed: p.Disturbances != nil || p.Wrong > 0}
+			m := mark{size: p.Size, y: results.Median(v), low: slices.Min(v), high: slices.Max(v), ringed: p.Disturbances != nil || p.Wrong > 0}
 			m.hint = fmt.Sprintf("%s, %s, %s: %.4g %s", c.name, c.Placement, results.Bytes(p.Size), m.y, unit)
 			if len(v) > 1 {
 				m.hint += fmt.Sprintf(" (%.4g to %.4g)", m.low, m.high)
@@ -134,7 +134,7 @@ func (s *sweep) latencyChart() chart {
 func (s *sweep) bandwidthChart() chart {
 	title, figure := "Bus bandwidth", curve.BusBW
 	anyBus := slices.ContainsFunc(s.curves, func(c sideCurve) bool {
-		return slices.ContainsFunc(c.Points, func(p *curve.Point) bool { return curve.Median(p.Values(curve.BusBW)) > 0 })
+		return slices.ContainsFunc(c.Points, func(p *curve.Point) bool { return results.Median(p.Values(curve.BusBW)) > 0 })
 	})
 	if !anyBus {
 		title, figure = "Algorithm bandwidth (bus bandwidth is 0)", func(s curve.Sample) float64 { return s.AlgBW }
@@ -213,7 +213,7 @@ func (s *sweep) figures(c sideCurve) table {
 			if len(p.Samples) == 0 {
 				return "-"
 			}
-			return describe.Figure(curve.Median(p.Values(figure)))
+			return describe.Figure(results.Median(p.Values(figure)))
 		}
 		t.Rows = append(t.Rows, textRow(class, size, fmt.Sprint(len(p.Samples)), median(curve.Time),
 			median(func(s curve.Sample) float64 { return s.AlgBW }), median(curve.BusBW), data, strings.Join(slices.Concat(p.Algos, p.Disturbances), "; ")))

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"ncclbench/results"
+
 	"gonum.org/v1/gonum/stat"
 )
 
@@ -35,11 +37,6 @@ func cells(sides [2][]trial) ([]cell, error) {
 	return slices.DeleteFunc(found, func(c cell) bool { return c.size == 0 }), nil
 }
 
-func median(xs []float64) float64 {
-	sorted := slices.Sorted(slices.Values(xs))
-	return (sorted[(len(xs)-1)/2] + sorted[len(xs)/2]) / 2
-}
-
 // mean is the geometric mean, over the cells, of a figure of one side's times.
 func mean(cells []cell, side int, figure func([]float64) float64) float64 {
 	var figures []float64
@@ -50,7 +47,7 @@ func mean(cells []cell, side int, figure func([]float64) float64) float64 {
 }
 
 func reportedTime(work string, cells []cell, least, most float64) line {
-	ours, theirs := mean(cells, 0, median), mean(cells, 1, median)
+	ours, theirs := mean(cells, 0, results.Median), mean(cells, 1, results.Median)
 	l := line{work: work, ratio: ours / theirs, least: least, most: most, detail: fmt.Sprintf("%.2f us, %.2f us", ours, theirs)}
 	for run := range cells[0].times[0] {
 		single := func(times []float64) float64 { return times[run] }
@@ -63,10 +60,10 @@ func reportedTime(work string, cells []cell, least, most float64) line {
 func runToRunSpread(cells []cell) line {
 	spread := func(times []float64) (sum float64) {
 		for _, t := range times {
-			sum += math.Abs(t/median(times) - 1)
+			sum += math.Abs(t/results.Median(times) - 1)
 		}
 		// Times are printed to 0.01 us, so no spread is known to be less than that.
-		return max(sum/float64(len(times)), 0.01/median(times))
+		return max(sum/float64(len(times)), 0.01/results.Median(times))
 	}
 	ours, theirs := mean(cells, 0, spread), mean(cells, 1, spread)
 	return line{work: "run-to-run spread", ratio: ours / theirs, most: 1, detail: fmt.Sprintf("%.1f%%, %.1f%%", 100*ours, 100*theirs)}
@@ -79,6 +76,6 @@ func wallTime(work string, sides [2][]trial, most float64) line {
 		ours, theirs = append(ours, t.seconds), append(theirs, sides[1][run].seconds)
 		l.each = append(l.each, ours[run]/theirs[run])
 	}
-	l.ratio, l.detail = median(ours)/median(theirs), fmt.Sprintf("%.2f s, %.2f s", median(ours), median(theirs))
+	l.ratio, l.detail = results.Median(ours)/results.Median(theirs), fmt.Sprintf("%.2f s, %.2f s", results.Median(ours), results.Median(theirs))
 	return l
 }

@@ -184,12 +184,8 @@ func explainFailure(f launcher.Failure) string {
 	case f.Kind != launcher.Error:
 		return f.Text + "\nNCCL's logs add that " + explanation.String()
 	}
-	const mostLogs = 4
-	if len(logs) > mostLogs {
-		logs = append(logs[:mostLogs], fmt.Sprintf("and %d more", len(logs)-mostLogs))
-	}
 	if logs != nil {
-		return f.Text + "\nNCCL's logs: " + strings.Join(logs, ", ")
+		return f.Text + "\nNCCL's logs: " + results.Abridge(logs, 4)
 	}
 	return f.Text
 }

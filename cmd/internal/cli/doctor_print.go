@@ -9,10 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/olekukonko/tablewriter"
-	"github.com/olekukonko/tablewriter/tw"
-
 	"ncclbench/launcher/doctor"
+	"ncclbench/results/grid"
 )
 
 // writeFindingsJSON prints a report as one JSON object.
@@ -40,7 +38,10 @@ func writeFindingsTable(w io.Writer, report doctor.Report) error {
 		if f.Fix != "" {
 			text, status = text+"\nfix: "+f.Fix, strings.ToUpper(status)
 		}
-		rows = append(rows, []string{status, f.Check, foldLines(text, width)})
+		check := f.Check
+		for _, line := range foldLines(text, width) {
+			rows, status, check = append(rows, []string{status, check, line}), "", ""
+		}
 	}
 	var page bytes.Buffer
 	err := writeGrid(&page, rows)
@@ -92,29 +93,18 @@ func writeTopology(page *bytes.Buffer, t doctor.Topology) error {
 	return err
 }
 
-// writeGrid aligns rows, whose cells may have several lines, without rules or trailing spaces.
+// writeGrid aligns rows from the left margin.
 func writeGrid(page *bytes.Buffer, rows [][]string) error {
-	var grid strings.Builder
-	table := tablewriter.NewTable(&grid,
-		tablewriter.WithRendition(tw.Rendition{
-			Borders:  tw.BorderNone,
-			Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone},
-		}),
-		tablewriter.WithPadding(tw.Padding{Right: "  ", Overwrite: true}),
-		tablewriter.WithRowAutoWrap(tw.WrapNone),
-		tablewriter.WithTrimSpace(tw.Off),
-	)
-	err := cmp.Or(table.Bulk(rows), table.Render())
-	for line := range strings.Lines(grid.String()) {
-		page.WriteString(strings.TrimRight(line, " \n") + "\n")
+	text, err := grid.Render(rows, "l")
+	for line := range strings.Lines(text) {
+		page.WriteString(strings.TrimPrefix(line, " "))
 	}
 	return err
 }
 
 // foldLines breaks long lines between words, indenting what it carries over.
 // A word is never cut, so that a path or a setting can be copied.
-func foldLines(text string, width int) string {
-	var folded []string
+func foldLines(text string, width int) (folded []string) {
 	for line := range strings.Lines(text) {
 		current := ""
 		for _, word := range strings.Fields(line) {
@@ -129,5 +119,5 @@ func foldLines(text string, width int) string {
 		}
 		folded = append(folded, current)
 	}
-	return strings.Join(folded, "\n")
+	return folded
 }

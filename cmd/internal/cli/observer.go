@@ -57,6 +57,7 @@ func (o *observer) warn(warning string) {
 func (o *observer) survey(environ []string) error {
 	f, c := o.flags, &o.context
 	*c = o.seat.context(o.job, f, o.muster)
+	// The process's own environment now has the capture's settings in place of the user's.
 	c.Env = results.FilterEnv(o.capture.Environ())
 	for _, warning := range o.muster.warnings {
 		o.warn(warning)

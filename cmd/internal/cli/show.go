@@ -22,7 +22,7 @@ func showCommand() command {
 		declare: func(fs *pflag.FlagSet) action {
 			formats := export.Formats()
 			format := fs.String("format", formats[0], "the `FORMAT`: "+strings.Join(formats, ", "))
-			fs.Lookup("format").Annotations = map[string][]string{choicesAnnotation: formats}
+			suggest(fs, "format", formats...)
 			imports := declareImportFlags(fs)
 			return func(c console, args []string) error {
 				out, err := export.New(c.stdout, *format)

@@ -90,15 +90,6 @@ func Time(s Sample) float64 { return s.TimeUs }
 // BusBW is a figure for Values.
 func BusBW(s Sample) float64 { return s.BusBW }
 
-// Median returns the middle of values, or 0 if there are none.
-func Median(values []float64) float64 {
-	if len(values) == 0 {
-		return 0
-	}
-	sorted := slices.Sorted(slices.Values(values))
-	return sorted[(len(sorted)-1)/2]/2 + sorted[len(sorted)/2]/2
-}
-
 // Of returns the curves of runs, in order of first appearance. Surveys have none.
 func Of(runs []*results.Run) []*Curve {
 	var curves []*Curve
@@ -169,6 +160,6 @@ func (p *Point) add(run *results.Run, repeats []*results.Measurement) {
 		p.Wrong++
 	}
 	if len(times) > 0 {
-		p.Samples = append(p.Samples, Sample{run, Median(times), Median(algBWs), Median(busBWs), rankTimes})
+		p.Samples = append(p.Samples, Sample{run, results.Median(times), results.Median(algBWs), results.Median(busBWs), rankTimes})
 	}
 }

@@ -88,13 +88,7 @@ func Insert(set []string, text string) []string {
 }
 
 // List joins items, and cuts a long list short.
-func List(items []string) string {
-	const most = 8
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
-}
+func List(items []string) string { return results.Abridge(items, 8) }
 
 // Problems says why a run did not pass, given its End or nil. It is empty for a run that passed.
 func Problems(run *results.Run, end *results.End) []string {

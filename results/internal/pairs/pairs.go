@@ -3,7 +3,6 @@ package pairs
 
 import (
 	"ncclbench/results"
-	"ncclbench/results/internal/curve"
 )
 
 // A Result is what the tests of two members showed.
@@ -54,7 +53,7 @@ func (s *Set) Speeds() (all map[string][]float64, typical map[string]float64) {
 		}
 	}
 	for kind, speeds := range all {
-		typical[kind] = curve.Median(speeds)
+		typical[kind] = results.Median(speeds)
 	}
 	return all, typical
 }

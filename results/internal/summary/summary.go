@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/grid"
 	"ncclbench/results/internal/comment"
 	"ncclbench/results/internal/describe"
-	"ncclbench/results/internal/grid"
 )
 
 // New returns a Writer that prints a summary to w at the end of each run.
