@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
-	"ncclbench/results"
-
 	"golang.org/x/perf/benchmath"
 	"gonum.org/v1/gonum/stat"
+
+	"ncclbench/results"
 )
 
 const (

@@ -107,10 +107,10 @@ func (o *observer) watchGPUs() {
 
 // awaitGPUs waits for those readings. It precedes the warm-up, whose effect a sleep would undo.
 func (o *observer) awaitGPUs() {
+	o.job.Enter(launcher.Phase{Name: "the first reading of telemetry"})
 	if o.monitor == nil {
 		return
 	}
-	o.job.Enter(launcher.Phase{Name: "the first reading of telemetry"})
 	ctx, cancel := context.WithTimeout(context.Background(), nvmlPatience)
 	defer cancel()
 	if err := o.monitor.Ready(ctx); err != nil {
