@@ -111,7 +111,8 @@ func (c *contest) largest() ([]line, error) {
 func (c *contest) memory() ([]line, error) {
 	var peak [2]int64
 	for i, rows := range []int{100_000, 10_000} {
-		args := c.ourCommand("all_reduce", fmt.Sprint("-b 4M -e 4M -n 1 --save /dev/null -N ", rows))
+		// A smaller size would take longer, since its rows wait for a quiet host.
+		args := c.ourCommand("all_reduce", fmt.Sprint("-b 64M -e 64M -n 1 --save /dev/null -N ", rows))
 		if c.memoryNCCL != "" {
 			args = append(args, "--nccl", c.memoryNCCL)
 		}
