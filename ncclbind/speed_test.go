@@ -24,6 +24,11 @@ func BenchmarkGPUKernels(b *testing.B) {
 			copying := backend.Batch{Type: elem.Float32, Iters: 1, Aggregate: 1, Strides: 1, Calls: [][]backend.Call{{
 				{Verb: backend.Copy, To: backend.Place{Buffer: backend.Output}, Count: bytes / 4},
 			}}}
+			// The backend pauses once before its second batch, which must not count as copying.
+			for range 2 {
+				_, err := g.Run(copying)
+				must(b, err)
+			}
 			var copied, filled, checked time.Duration
 			timed := func(total *time.Duration, f func() error) {
 				began := time.Now()
