@@ -96,6 +96,10 @@ func run(args []string, stdout io.Writer) (held bool, err error) {
 		}
 	}
 	err = errors.Join(err, table.Render())
-	_, writeErr := fmt.Fprintf(stdout, "%s, NCCL %v\n%s", c.gpu, c.nccl, &page)
+	heading := ""
+	if c.nccl != 0 { // the memory part reads no output
+		heading = fmt.Sprintf("%s, NCCL %v\n", c.gpu, c.nccl)
+	}
+	_, writeErr := io.WriteString(stdout, heading+page.String())
 	return held, errors.Join(err, writeErr)
 }
