@@ -30,10 +30,8 @@ type Exit struct {
 	Code   int            // its exit code; 128+n after signal n; 4 if Hung
 	Signal syscall.Signal // the signal that killed it, or 0
 	Hung   bool           // it stopped answering or would not exit, and was killed for that
-	// These are of its job's failure, if it lived to learn of one.
-	Kind     Kind
-	Cause    int
-	Headline string
+	// Kind is that of its job's failure, if it lived to learn of one.
+	Kind Kind
 }
 
 // String completes a sentence about the process: "was killed by SIGSEGV".

@@ -25,10 +25,9 @@ const (
 // Options say how to form the job.
 type Options struct {
 	// Procs, if positive, is the number of processes to start on this machine.
-	// They are given Args, or this process's arguments if Args is nil, and must
-	// call Run in turn. There Procs is ignored.
+	// They are given this process's arguments, and must call Run in turn. There
+	// Procs is ignored.
 	Procs int
-	Args  []string
 
 	// Coordinator (HOST:PORT), Rank and World place this process by hand. Rank
 	// and World count processes.

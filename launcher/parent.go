@@ -29,10 +29,7 @@ func (s *session) runParent() (int, error) {
 		return exitEnvironment, fmt.Errorf("cannot listen on loopback for the job's processes: %w\ncheck that the interface lo is up", err)
 	}
 	defer listener.Close()
-	task := Task{Args: s.opts.Args, Stdout: os.Stdout, Stderr: os.Stderr}
-	if task.Args == nil {
-		task.Args = os.Args[1:]
-	}
+	task := Task{Args: os.Args[1:], Stdout: os.Stdout, Stderr: os.Stderr}
 	v := supervisor{limits: limits{s.opts.Timeout, size * s.opts.RanksPerProcess}, events: make(chan childEvent, 2*size)}
 	defer s.job.running.clear()
 	t := ticket{Addresses: listener.Addresses(), Key: s.job.key, Launcher: "--procs", Size: size}
@@ -188,7 +185,7 @@ func (v *supervisor) noteExit(c *child, exit Exit) {
 		exit.Code = exitLost
 	}
 	if c.verdict != nil {
-		exit.Kind, exit.Cause, exit.Headline = c.verdict.Kind, c.verdict.Cause, c.verdict.Headline
+		exit.Kind = c.verdict.Kind
 	}
 	c.exit = &exit
 	if v.firstLost == nil && (c.verdict == nil || exit.Signal != 0) {
