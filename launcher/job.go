@@ -8,7 +8,7 @@ import (
 	"ncclbench/launcher/internal/control"
 )
 
-// A Job is this process's view of the job. Exchange, Scatter and Nested
+// A Job is this process's view of the job. Exchange, Gather, Scatter and Nested
 // are collective: all processes call them in the same order, one call at a time.
 // If the job fails meanwhile they never return, so work cannot tear down what the
 // Abort hook is releasing.
@@ -34,7 +34,7 @@ type Job struct {
 // barrier returns once every process has called it.
 func (j *Job) barrier() {
 	// Nothing here can fail to encode.
-	_, _ = Exchange(j, 0, func([]int) (int, error) { return 0, nil })
+	_ = Gather(j, 0, func([]int) error { return nil })
 }
 
 // Exchange sends value to process 0, which calls combine with the values of all
@@ -59,6 +59,12 @@ func Exchange[V, R any](j *Job, value V, combine func([]V) (R, error)) (R, error
 	}
 	j.hub.reply(func(int) []byte { return body })
 	return reply, nil
+}
+
+// Gather is Exchange with no reply.
+func Gather[V any](j *Job, value V, use func([]V) error) error {
+	_, err := Exchange(j, value, func(all []V) (struct{}, error) { return struct{}{}, use(all) })
+	return err
 }
 
 // Scatter is Exchange with a reply of its own for each process.

@@ -73,9 +73,9 @@ func (e *examination) work(job *launcher.Job) error {
 	}
 	// Process 0 examines, and then leads the others through the probe's trials.
 	var facts []doctor.Facts
-	_, err := launcher.Exchange(job, doctor.Gather(given, doctor.Options{Root: "/", Environ: os.Environ()}), func(all []doctor.Facts) (struct{}, error) {
+	err := launcher.Gather(job, doctor.Gather(given, doctor.Options{Root: "/", Environ: os.Environ()}), func(all []doctor.Facts) error {
 		facts = all
-		return struct{}{}, nil
+		return nil
 	})
 	for more := job.Index != 0; more && err == nil; {
 		_, more, err = e.trial(job, nil)

@@ -157,18 +157,18 @@ func (s *search) layOut() (layout locate.Layout, err error) {
 		facts := s.seat.quickFacts(s.job, os.Environ())
 		node, c.Driver = fabric.Describe(facts), facts.GPUs.Driver
 	}
-	_, err = launcher.Exchange(s.job, node, func(nodes []fabric.Node) (_ struct{}, err error) {
+	err = launcher.Gather(s.job, node, func(nodes []fabric.Node) (err error) {
 		if f.inject.Kind != "" && f.inject.Rank >= len(muster.all) {
-			return struct{}{}, usagef("--inject %v names no rank of this job, whose ranks are 0 to %d", f.inject, len(muster.all)-1)
+			return usagef("--inject %v names no rank of this job, whose ranks are 0 to %d", f.inject, len(muster.all)-1)
 		}
 		link := fabric.New(nodes).Link
 		if !f.onGPUs() {
 			link = nil
 		}
 		if layout, err = locate.NewLayout(muster.all, s.by, link); err != nil {
-			return struct{}{}, usagef("%w", err)
+			return usagef("%w", err)
 		}
-		return struct{}{}, nil
+		return nil
 	})
 	for _, warning := range muster.warnings {
 		s.warnf("%s", warning)

@@ -156,9 +156,9 @@ func (s *search) testRound(seats [][]pairSeat) (reports []pairReport, more bool,
 		}
 		own = append(own, r)
 	}
-	_, err = launcher.Exchange(s.job, own, func(all [][]pairReport) (struct{}, error) {
+	err = launcher.Gather(s.job, own, func(all [][]pairReport) error {
 		reports = slices.Concat(all...)
-		return struct{}{}, nil
+		return nil
 	})
 	return reports, true, err
 }

@@ -83,7 +83,7 @@ func (o *observer) survey(environ []string) error {
 		shape.Collectives = append(shape.Collectives, collective.Name)
 	}
 	c.Driver = facts.GPUs.Driver
-	_, err := launcher.Exchange(o.job, findings{doctor.Preflight(shape, facts), fabric.Describe(facts)}, func(all []findings) (struct{}, error) {
+	return launcher.Gather(o.job, findings{doctor.Preflight(shape, facts), fabric.Describe(facts)}, func(all []findings) error {
 		var problems []doctor.Finding
 		var nodes []fabric.Node
 		for _, one := range all {
@@ -93,9 +93,8 @@ func (o *observer) survey(environ []string) error {
 			o.warn(problem.String())
 		}
 		o.links = new(fabric.New(nodes))
-		return struct{}{}, nil
+		return nil
 	})
-	return err
 }
 
 // watchGPUs starts the telemetry. Its first readings overlap the set-up.
@@ -131,7 +130,7 @@ func (o *observer) Describe(run *results.Run) error {
 		NoTelemetry string
 	}
 	mine := local{o.capture.Choices(), o.noTelemetry}
-	_, err := launcher.Exchange(o.job, mine, func(all []local) (struct{}, error) {
+	return launcher.Gather(o.job, mine, func(all []local) error {
 		var choices []nccllog.Choices
 		for _, one := range all {
 			choices = append(choices, one.Choices)
@@ -153,9 +152,8 @@ func (o *observer) Describe(run *results.Run) error {
 		if run.Program = run.Collective + "_perf"; programWords(os.Args[0]) != nil {
 			run.Program = filepath.Base(os.Args[0])
 		}
-		return struct{}{}, nil
+		return nil
 	})
-	return err
 }
 
 // Measured implements bench.Observer.
@@ -176,13 +174,9 @@ func (o *observer) Advanced(collective string, share float64, left time.Duration
 	}
 }
 
-func (o *observer) writing(write func() error) error {
-	o.job.Enter(writingResults)
-	return write()
-}
-
 func (o *observer) Begin(run *results.Run) error {
-	return o.writing(func() error { return o.out.Begin(run) })
+	o.job.Enter(writingResults)
+	return o.out.Begin(run)
 }
 
 func (o *observer) Row(row results.Row) error {
@@ -198,7 +192,8 @@ func (o *observer) Row(row results.Row) error {
 				r.Rank, r.Host, r.Device, o.collective, results.Bytes(row.Size), row.Type, row.Op, placement, wrong.Index, wrong.Region, wrong.Want, wrong.Got)
 		}
 	}
-	return o.writing(func() error { return o.out.Row(row) })
+	o.job.Enter(writingResults)
+	return o.out.Row(row)
 }
 
 func (o *observer) End(end results.End) error {
@@ -210,5 +205,6 @@ func (o *observer) End(end results.End) error {
 	if o.complaint == "" && end.BelowFloor() {
 		o.complaint = fmt.Sprintf("%s averaged %.4g GB/s of bus bandwidth, under 90%% of NCCL_TESTS_MIN_BW=%g", o.collective, end.AvgBusBW, end.MinAvgBusBW)
 	}
-	return o.writing(func() error { return o.out.End(end) })
+	o.job.Enter(writingResults)
+	return o.out.End(end)
 }
