@@ -135,7 +135,7 @@ func (f *jobFlags) settle(mostLibraries int) (err error) {
 		return usagef("--coordinator, --rank and --world go together\ngive all three, or none under a launcher")
 	case f.listed != nil && f.firstDevice >= 0:
 		return usagef("--gpus and NCCL_TESTS_DEVICE both choose the GPUs\ngive one of them")
-	case !f.shareGPU && len(slices.Compact(slices.Sorted(slices.Values(f.listed)))) < len(f.listed):
+	case !f.shareGPU && hasRepeats(f.listed):
 		return usagef("--gpus lists a GPU twice\nadd --share-gpu if that is meant")
 	case o.Procs == procsPerGPU:
 		return f.countProcs()

@@ -99,7 +99,7 @@ func (s *seat) openBackend() backend.Backend {
 func (s *seat) shareGPU(job *launcher.Job, neighbours []results.Rank) error {
 	const multiRank, multiRankSince = "NCCL_MULTI_RANK_GPU_ENABLE", results.Version(23000)
 	settings := map[string]string{}
-	if len(slices.Compact(slices.Sorted(slices.Values(s.devices)))) < len(s.devices) {
+	if hasRepeats(s.devices) {
 		if s.library.Version < multiRankSince {
 			return usagef("several ranks of one process can share a GPU only from NCCL 2.30, and %s is %v\n"+
 				"use --procs %d --share-gpu instead of -g and -t, or name a newer NCCL with --nccl", s.library.Path, s.library.Version, len(s.devices))

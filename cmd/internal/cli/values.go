@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -82,6 +83,10 @@ func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 		}
 		return list, nil
 	}
+}
+
+func hasRepeats[T cmp.Ordered](list []T) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(list)))) < len(list)
 }
 
 // oneOf parses a word, naming what kind of thing it should be when it is not.

@@ -93,7 +93,7 @@ func cross(libraries []string, settings []variant) (list []variant) {
 		}
 		names[i] = unfitInName.ReplaceAllString(filepath.Base(path), "_")
 	}
-	ambiguous := len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
+	ambiguous := hasRepeats(names)
 	for i, name := range names {
 		if ambiguous {
 			name = fmt.Sprintf("%d-%s", i+1, name)
