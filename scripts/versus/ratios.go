@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"ncclbench/results"
-
 	"gonum.org/v1/gonum/stat"
+
+	"ncclbench/results"
 )
 
 // A cell is one size's out-of-place times in microseconds: each side's, run by run.
@@ -59,11 +59,12 @@ func reportedTime(work string, cells []cell, least, most float64) line {
 // runToRunSpread compares each cell's mean distance from its median, as a share of that median.
 func runToRunSpread(cells []cell) line {
 	spread := func(times []float64) (sum float64) {
+		middle := results.Median(times)
 		for _, t := range times {
-			sum += math.Abs(t/results.Median(times) - 1)
+			sum += math.Abs(t/middle - 1)
 		}
 		// Times are printed to 0.01 us, so no spread is known to be less than that.
-		return max(sum/float64(len(times)), 0.01/results.Median(times))
+		return max(sum/float64(len(times)), 0.01/middle)
 	}
 	ours, theirs := mean(cells, 0, spread), mean(cells, 1, spread)
 	return line{work: "run-to-run spread", ratio: ours / theirs, most: 1, detail: fmt.Sprintf("%.1f%%, %.1f%%", 100*ours, 100*theirs)}
