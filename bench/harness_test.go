@@ -33,6 +33,15 @@ type tampered struct {
 	backend.Backend
 	before func(*backend.Batch)
 	after  func([]backend.Timing)
+	// allocated, if set, gets the buffers' sizes.
+	allocated *[2]int64
+}
+
+func (t tampered) Allocate(bytes [2]int64) error {
+	if t.allocated != nil {
+		*t.allocated = bytes
+	}
+	return t.Backend.Allocate(bytes)
 }
 
 func (t tampered) Run(b backend.Batch) ([]backend.Timing, error) {

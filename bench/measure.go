@@ -98,7 +98,7 @@ func (w *sweep) sample(o operation) (s sample, err error) {
 	}
 	for check := 0; check < c.Checks && o.checked() && !c.Rehearse; check++ {
 		w.enter("validation", o, 4, false)
-		found, err := w.validate(o, batch)
+		found, err := w.validate(o)
 		if err != nil {
 			return s, err
 		}

@@ -5,13 +5,8 @@ import (
 	"ncclbench/bench/elem"
 )
 
-const (
-	// guardBytes are checked before and after every output.
-	guardBytes = 4096
-	// leadBytes lie before the data in a buffer. One GPU page leaves the data
-	// aligned as an allocation of its own would be, which shows in large copies' times.
-	leadBytes = 2 << 20
-)
+// guardBytes are checked before and after every output.
+const guardBytes = 4096
 
 // A series is what the rows of one sweep over the sizes have in common.
 type series struct {
@@ -28,8 +23,11 @@ type operation struct {
 	// count is NCCL's count argument, and the number of elements in a block.
 	count int64
 	// extent is the most elements that any rank's input or output holds.
-	extent    int64
-	inPlace   bool
+	extent  int64
+	inPlace bool
+	// guarded moves the output on, to make room for the guard before it. A timed
+	// operation starts where its buffers do, as large copies' times depend on that.
+	guarded   bool
 	unalign   int64 // elements
 	hasNative bool
 	traffic   *Traffic
@@ -85,7 +83,11 @@ func (o operation) inputIndex(rank int) int64 { return int64(rank) * o.length(o.
 
 // start is the first byte of data in a buffer.
 func (o operation) start(b backend.Buffer) backend.Place {
-	return backend.Place{Buffer: b, Offset: leadBytes + o.unalign*o.typ.Size}
+	at := backend.Place{Buffer: b, Offset: o.unalign * o.typ.Size}
+	if o.guarded && b == backend.Output {
+		return at.Plus(guardBytes)
+	}
+	return at
 }
 
 // A role is one rank's part in an operation.

@@ -132,8 +132,13 @@ func mostTaken(before, after []int64) (most int64) {
 	return most
 }
 
-// padding is what a buffer needs beyond the largest size.
-func (s *Session) padding() int64 { return leadBytes + guardBytes + 8*int64(s.config.Unalign) }
+// bufferBytes sizes the two buffers for sizes up to most. The input has no room for
+// guards, so that the output follows it in the GPU's memory where nccl-tests' does.
+func (s *Session) bufferBytes(most int64) [2]int64 {
+	const page = 4096
+	data := max(page, (most+8*int64(s.config.Unalign)+page-1)&^(page-1))
+	return [2]int64{backend.Input: data, backend.Output: data + 2*guardBytes}
+}
 
 // fitMemory lowers the sizes, on all processes alike, to what the fullest device has room for.
 func (s *Session) fitMemory(free []int64) error {
@@ -154,7 +159,7 @@ func (s *Session) fitMemory(free []int64) error {
 		for _, p := range pools {
 			// NCCL allocates more as it connects each algorithm on first use.
 			share := p.Free / users[p.ID]
-			room = min(room, (share-min(max(share/8, 1<<30), 4<<30, share/2))/2-s.padding())
+			room = min(room, (share-min(max(share/8, 1<<30), 4<<30, share/2))/2-s.bufferBytes(0)[backend.Output])
 		}
 		return room &^ 4095, nil
 	})
@@ -174,7 +179,7 @@ func (s *Session) fitMemory(free []int64) error {
 
 func (s *Session) allocate(free []int64) (err error) {
 	s.job.Enter(Phase{Name: "buffer allocation"})
-	bytes := (s.config.MaxBytes + s.padding() + 4095) &^ 4095
+	bytes := s.bufferBytes(s.config.MaxBytes)
 	if err := s.backend.Allocate(bytes); err != nil {
 		return err
 	}
@@ -183,7 +188,7 @@ func (s *Session) allocate(free []int64) (err error) {
 	for local := range fills {
 		for _, b := range []backend.Buffer{backend.Input, backend.Output} {
 			fills[local] = append(fills[local], backend.Segment{
-				At: backend.Place{Buffer: b, Offset: leadBytes}, Count: (bytes - leadBytes) / 4, Rows: 1,
+				At: backend.Place{Buffer: b}, Count: bytes[b] / 4, Rows: 1,
 				Stream: pattern.Input(0, elem.Float32, elem.Sum, s.group.Ranks, s.group.First+local),
 			})
 		}

@@ -57,10 +57,24 @@ func TestBatchesFollowTheMethod(t *testing.T) {
 	}
 	var got []seen
 	sweepWith(t, c, tampered{before: func(b *backend.Batch) { got = append(got, seen{b.Timed, b.Iters, b.Stride, b.Strides}) }})
-	check := seen{false, 1, 0, 1}
-	small, large := []seen{{true, 7, 16, 4}, check, check}, []seen{{true, 7, 64, 1}, check, check}
+	small := []seen{{true, 7, 16, 4}, {false, 1, 16, 4}, {false, 1, 16, 4}}
+	large := []seen{{true, 7, 64, 1}, {false, 1, 64, 1}, {false, 1, 64, 1}}
 	if want := slices.Concat([]seen{{false, 3, 16, 4}, {false, 3, 32, 2}, {false, 3, 64, 1}}, small, small, large, large); !slices.Equal(got, want) {
 		t.Errorf("the batches are\n%v, want\n%v", got, want)
+	}
+}
+
+func TestTimedDataLiesAsInPlainBuffers(t *testing.T) {
+	const size = 8192
+	var sizes [2]int64
+	timed := 0
+	sweepWith(t, configFor("all_reduce", 1, size), tampered{allocated: &sizes, before: func(b *backend.Batch) {
+		if call := b.Calls[0][0]; b.Timed && call.From.Offset == 0 && call.To.Offset == 0 {
+			timed++
+		}
+	}})
+	if timed != 2 || sizes[backend.Input] != size {
+		t.Errorf("%d timed batches start where their buffers do, and the input has %d bytes; want 2 and %d", timed, sizes[backend.Input], size)
 	}
 }
 

@@ -71,13 +71,13 @@ func spoil(claims []claim, t elem.Type) []backend.Segment {
 
 // validate runs the operation once on fresh data, through the same calls as
 // the timing, and returns what each local rank found wrong.
-func (s *Session) validate(o operation, batch backend.Batch) ([]results.Mismatch, error) {
+func (s *Session) validate(o operation) ([]results.Mismatch, error) {
 	// Every process counts alike, and no two checks have the same data.
 	s.checks++
-	locals := len(batch.Calls)
-	fills, claims := make([][]backend.Segment, locals), make([][]claim, locals)
-	checks, spoilt := make([][]backend.Segment, locals), make([][]backend.Segment, locals)
-	for local := range locals {
+	o.guarded = true
+	fills, claims := make([][]backend.Segment, s.locals), make([][]claim, s.locals)
+	checks, spoilt := make([][]backend.Segment, s.locals), make([][]backend.Segment, s.locals)
+	for local := range s.locals {
 		fills[local], claims[local] = o.role(s.group.First + local).script(s.checks)
 		for _, c := range claims[local] {
 			checks[local] = append(checks[local], c.Segment)
@@ -89,7 +89,8 @@ func (s *Session) validate(o operation, batch backend.Batch) ([]results.Mismatch
 	if err := s.backend.Fill(fills); err != nil {
 		return nil, err
 	}
-	once := backend.Batch{Type: o.typ, Op: batch.Op, Calls: batch.Calls, Iters: 1, Aggregate: 1, Strides: 1, Graph: min(batch.Graph, 1)}
+	once := s.batch(o)
+	once.Graph = min(s.config.Graph, 1)
 	if _, err := s.backend.Run(once); err != nil {
 		return nil, err
 	}

@@ -74,11 +74,11 @@ typedef struct {
 int nb_start_driver(nb_team *t, int *version, int *devices);
 int nb_describe(nb_team *t, int ordinal, nb_device *d);
 int nb_new_id(nb_team *t, nb_unique_id *id);
-int nb_attach(nb_team *t, int null_stream, int ranks);
+int nb_attach(nb_team *t, int null_stream);
 int nb_load_kernel(nb_team *t, const char *ptx, nb_handle *module, int index, const char *name);
 int nb_connect(nb_team *t, const nb_group *g);
 int nb_free_memory(nb_team *t, size_t *bytes);
-int nb_allocate(nb_team *t, size_t bytes, int registration);
+int nb_allocate(nb_team *t, const size_t bytes[2], int ranks, int registration);
 int nb_close(nb_team *t, int registration);
 void nb_abort(nb_team *t);
 

@@ -79,7 +79,7 @@ func (g *GPUs) Attach(group backend.Group) ([]byte, error) {
 	for i, t := range g.singles {
 		g.ranks[i].rank = C.int(group.First + i)
 		wg.Go(func() {
-			if errs[i] = t.err(C.nb_attach(t.c, flag(group.NullStream), C.int(group.Ranks))); errs[i] == nil {
+			if errs[i] = t.err(C.nb_attach(t.c, flag(group.NullStream))); errs[i] == nil {
 				errs[i] = loadKernels(t)
 			}
 		})
@@ -143,10 +143,11 @@ func (g *GPUs) FreeMemory() ([]int64, error) {
 }
 
 // Allocate makes the buffers, and registers them if the group asks for that.
-func (g *GPUs) Allocate(bytes int64) error {
+func (g *GPUs) Allocate(bytes [2]int64) error {
 	g.inside.Lock()
 	defer g.inside.Unlock()
-	return g.all.err(C.nb_allocate(g.all.c, C.size_t(bytes), C.int(g.group.Register)))
+	sizes := [2]C.size_t{C.size_t(bytes[0]), C.size_t(bytes[1])}
+	return g.all.err(C.nb_allocate(g.all.c, &sizes[0], C.int(g.group.Ranks), C.int(g.group.Register)))
 }
 
 func (g *GPUs) address(rank int, p backend.Place) uint64 {

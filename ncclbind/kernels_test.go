@@ -36,7 +36,7 @@ func oneRank(t testing.TB, realGPU bool, bytes int64) *GPUs {
 	card, err := g.Attach(backend.Group{Ranks: 1, Threads: 1})
 	must(t, err)
 	must(t, g.Connect([][]byte{card}))
-	must(t, g.Allocate(bytes))
+	must(t, g.Allocate([2]int64{bytes, bytes}))
 	t.Cleanup(func() {
 		must(t, g.Close())
 		runtime.UnlockOSThread()

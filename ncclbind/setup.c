@@ -35,16 +35,13 @@ int nb_new_id(nb_team *t, nb_unique_id *id) {
   return 0;
 }
 
-int nb_attach(nb_team *t, int null_stream, int ranks) {
+int nb_attach(nb_team *t, int null_stream) {
   EACH_RANK(r) {
     int device;
-    size_t scratch = NB_TALLY_BYTES + ((size_t)ranks + 4) * sizeof(float);
     CUDA(r, cuDeviceGet, &device, r->ordinal);
     CUDA(r, cuDevicePrimaryCtxRetain, &r->context, device);
     CUDA(r, cuCtxSetCurrent, r->context);
     if (!null_stream) CUDA(r, cuStreamCreate, &r->stream, STREAM_NON_BLOCKING);
-    CUDA(r, cuMemAlloc_v2, &r->scratch, scratch);
-    CUDA(r, cuMemsetD8Async, r->scratch, 0, scratch, r->stream);
   }
   return 0;
 }
@@ -97,21 +94,25 @@ int nb_free_memory(nb_team *t, size_t *bytes) {
 
 static int nccl_allocates(const nb_team *t) { return t->nccl->ncclMemAlloc && t->nccl->ncclMemFree; }
 
-int nb_allocate(nb_team *t, size_t bytes, int registration) {
+int nb_allocate(nb_team *t, const size_t bytes[2], int ranks, int registration) {
+  size_t scratch = NB_TALLY_BYTES + ((size_t)ranks + 4) * sizeof(float);
   EACH_RANK(r) {
     CUDA(r, cuCtxSetCurrent, r->context);
     for (int i = 0; i < 2; i++) {
-      if (nccl_allocates(t)) NCCL(r, ncclMemAlloc, &r->buffers[i], bytes);
-      else CUDA(r, cuMemAlloc_v2, &r->buffers[i], bytes);
+      if (nccl_allocates(t)) NCCL(r, ncclMemAlloc, &r->buffers[i], bytes[i]);
+      else CUDA(r, cuMemAlloc_v2, &r->buffers[i], bytes[i]);
     }
+    // Last, so that it does not move the buffers: their place shows in large copies' times.
+    CUDA(r, cuMemAlloc_v2, &r->scratch, scratch);
+    CUDA(r, cuMemsetD8Async, r->scratch, 0, scratch, r->stream);
   }
   if (!registration) return 0;
   NCCL(NULL, ncclGroupStart, );
   EACH_RANK(r) {
     CUDA(r, cuCtxSetCurrent, r->context);
     for (int i = 0; i < 2; i++) {
-      if (registration == REGISTER_WINDOW) NCCL(r, ncclCommWindowRegister, r->comm, r->buffers[i], bytes, &r->registrations[i], WINDOW_SYMMETRIC);
-      else NCCL(r, ncclCommRegister, r->comm, r->buffers[i], bytes, &r->registrations[i]);
+      if (registration == REGISTER_WINDOW) NCCL(r, ncclCommWindowRegister, r->comm, r->buffers[i], bytes[i], &r->registrations[i], WINDOW_SYMMETRIC);
+      else NCCL(r, ncclCommRegister, r->comm, r->buffers[i], bytes[i], &r->registrations[i]);
     }
   }
   NCCL(NULL, ncclGroupEnd, );

@@ -22,8 +22,8 @@ type Backend interface {
 	Connect(cards [][]byte) error
 	// FreeMemory is in bytes, on each rank's device.
 	FreeMemory() ([]int64, error)
-	// Allocate gives each rank its two buffers, of so many bytes each.
-	Allocate(bytes int64) error
+	// Allocate gives each rank its two buffers, whose sizes are indexed by Buffer.
+	Allocate(bytes [2]int64) error
 	Fill([][]Segment) error
 	Run(Batch) ([]Timing, error)
 	Check([][]Segment) ([]Verdict, error)

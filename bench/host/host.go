@@ -81,9 +81,9 @@ func (c *CPUs) FreeMemory() ([]int64, error) {
 }
 
 // Allocate makes the buffers.
-func (c *CPUs) Allocate(bytes int64) error {
+func (c *CPUs) Allocate(bytes [2]int64) error {
 	for _, r := range c.ranks {
-		r.buffers = [2][]byte{make([]byte, bytes), make([]byte, bytes)}
+		r.buffers = [2][]byte{make([]byte, bytes[0]), make([]byte, bytes[1])}
 	}
 	return nil
 }
