@@ -130,8 +130,8 @@ func (o Options) place() (place.Place, error) {
 		return p, err
 	case o.Timeout != nil && *o.Timeout < 0:
 		return p, errors.New("the deadline is negative\ngive -T a number of seconds, or 0 for none")
-	case o.Procs < 0 || o.Procs > maxProcs:
-		return p, fmt.Errorf("--procs %d is not a number of processes from 1 to %d", o.Procs, maxProcs)
+	case o.Procs < 0 || o.Procs > MaxProcs:
+		return p, fmt.Errorf("--procs %d is not a number of processes from 1 to %d", o.Procs, MaxProcs)
 	case o.Procs > 0 && p.Size != 1:
 		return p, fmt.Errorf("--procs starts processes of its own, but this is already one of several (launcher: %s)\ndrop --procs, and have the launcher start one process for each GPU", p.Launcher)
 	case o.MPILib != "" && !p.UsesMPI():

@@ -12,9 +12,9 @@ import (
 	"ncclbench/results"
 )
 
-// maxProcs is far above any machine's count of GPUs, and keeps a typing error
+// MaxProcs is far above any machine's count of GPUs, and keeps a typing error
 // from filling the process table.
-const maxProcs = 1024
+const MaxProcs = 1024
 
 // runParent starts the job's processes on this machine and waits for them. It
 // takes no part in the job, and reports only if none of them could.

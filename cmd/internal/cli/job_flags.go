@@ -76,7 +76,7 @@ func parseProcs(text string) (int, error) {
 	if text == "gpus" {
 		return procsPerGPU, nil
 	}
-	return between(1, 4096)(text)
+	return between(1, launcher.MaxProcs)(text)
 }
 
 func parseSeconds(text string) (time.Duration, error) {
