@@ -49,8 +49,12 @@ func (f *runFolder) create(variants []variant) error {
 func (f *runFolder) beginRun(variant string, round int) (*store.File, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.current = filepath.Join(f.path, variant, fmt.Sprintf("round-%02d.jsonl", round+1))
-	return store.Create(f.current, false)
+	path := filepath.Join(f.path, variant, fmt.Sprintf("round-%02d.jsonl", round+1))
+	file, err := store.Create(path, false)
+	if err == nil { // otherwise what is there is not ours to move
+		f.current = path
+	}
+	return file, err
 }
 
 func (f *runFolder) endRun() {
