@@ -132,8 +132,8 @@ func mostTaken(before, after []int64) (most int64) {
 	return most
 }
 
-// bufferBytes sizes the two buffers for sizes up to most. The input has no room for
-// guards, so that the output follows it in the GPU's memory where nccl-tests' does.
+// bufferBytes sizes the two buffers for sizes up to most. Only the output has room for
+// guards: padding moves the buffers in the GPU's memory, and with them large copies' times.
 func (s *Session) bufferBytes(most int64) [2]int64 {
 	const page = 4096
 	data := max(page, (most+8*int64(s.config.Unalign)+page-1)&^(page-1))

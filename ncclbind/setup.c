@@ -98,11 +98,12 @@ int nb_allocate(nb_team *t, const size_t bytes[2], int ranks, int registration) 
   size_t scratch = NB_TALLY_BYTES + ((size_t)ranks + 4) * sizeof(float);
   EACH_RANK(r) {
     CUDA(r, cuCtxSetCurrent, r->context);
-    for (int i = 0; i < 2; i++) {
+    // Where the buffers lie shows in large copies' times. Those are closest to
+    // nccl-tests' with the output first, then the input, and the scratch memory last.
+    for (int i = 1; i >= 0; i--) {
       if (nccl_allocates(t)) NCCL(r, ncclMemAlloc, &r->buffers[i], bytes[i]);
       else CUDA(r, cuMemAlloc_v2, &r->buffers[i], bytes[i]);
     }
-    // Last, so that it does not move the buffers: their place shows in large copies' times.
     CUDA(r, cuMemAlloc_v2, &r->scratch, scratch);
     CUDA(r, cuMemsetD8Async, r->scratch, 0, scratch, r->stream);
   }
@@ -132,7 +133,7 @@ int nb_close(nb_team *t, int registration) {
     NCCL(r, ncclCommDestroy, comm);
   }
   EACH_RANK(r) {
-    for (int i = 0; i < 2 && r->buffers[i]; i++) {
+    for (int i = 1; i >= 0 && r->buffers[i]; i--) {
       CUDA(r, cuCtxSetCurrent, r->context);
       if (nccl_allocates(t)) NCCL(r, ncclMemFree, r->buffers[i]);
       else CUDA(r, cuMemFree_v2, r->buffers[i]);
