@@ -62,9 +62,10 @@ func main() {
 func run(args []string, stdout io.Writer) (held bool, err error) {
 	var c contest
 	parts := map[string]func() ([]line, error){
-		"times": c.times, "mpi": c.underMPI, "all": c.allCollectives, "types": c.allTypes, "largest": c.largest, "memory": c.memory,
+		"times": c.times, "unchecked": c.unchecked, "mpi": c.underMPI,
+		"all": c.allCollectives, "types": c.allTypes, "largest": c.largest, "memory": c.memory,
 	}
-	order := []string{"times", "mpi", "all", "types", "largest", "memory"}
+	order := []string{"times", "unchecked", "mpi", "all", "types", "largest", "memory"}
 	fs := pflag.NewFlagSet("versus NCCL_TESTS_BUILD_FOLDER", pflag.ExitOnError)
 	fs.StringVar(&c.ours, "ncclbench", "build/ncclbench", "the program to measure")
 	fs.IntVar(&c.runs, "runs", 9, "runs of each suite, for reported times")

@@ -31,18 +31,27 @@ func (c *contest) times() ([]line, error) {
 			wall = wallTime("wall time, all-reduce sweep", sides, 1)
 		}
 	}
-	lines := []line{reportedTime("reported time, geometric mean", all, 0.97, 1.02)}
-	// These have no target. They show where a gap lies.
-	for _, band := range [][2]int64{{8, 32 << 10}, {64 << 10, 4 << 20}, {8 << 20, 128 << 20}} {
-		within := slices.DeleteFunc(slices.Clone(all), func(c cell) bool { return c.size < band[0] || c.size > band[1] })
-		lines = append(lines, reportedTime("reported time, "+results.Bytes(band[0])+" to "+results.Bytes(band[1]), within, 0, 0))
-	}
+	lines := append([]line{reportedTime("reported time, geometric mean", all, 0.97, 1.02)}, bands("reported time", all)...)
 	for _, one := range all {
 		if one.size >= 32<<20 {
 			lines = append(lines, reportedTime("reported time, "+one.name, []cell{one}, 0.99, 1.01))
 		}
 	}
 	return append(lines, runToRunSpread(all), wall), nil
+}
+
+// unchecked has no target. It shows how much of a gap in the times is an after-effect of validation.
+func (c *contest) unchecked() ([]line, error) {
+	sides, err := c.alternateOn(c.runs, "all_reduce", sweep+" -c 0")
+	if err != nil {
+		return nil, err
+	}
+	found, err := cells(sides)
+	if err != nil {
+		return nil, err
+	}
+	const work = "all-reduce with -c 0"
+	return append([]line{reportedTime(work+", geometric mean", found, 0, 0)}, bands(work, found)...), nil
 }
 
 func (c *contest) underMPI() ([]line, error) {

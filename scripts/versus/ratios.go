@@ -56,6 +56,15 @@ func reportedTime(work string, cells []cell, least, most float64) line {
 	return l
 }
 
+// bands have no target. They show at which sizes a gap lies.
+func bands(work string, cells []cell) (lines []line) {
+	for _, band := range [][2]int64{{8, 32 << 10}, {64 << 10, 4 << 20}, {8 << 20, 128 << 20}} {
+		within := slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return c.size < band[0] || c.size > band[1] })
+		lines = append(lines, reportedTime(work+", "+results.Bytes(band[0])+" to "+results.Bytes(band[1]), within, 0, 0))
+	}
+	return lines
+}
+
 // runToRunSpread compares each cell's mean distance from its median, as a share of that median.
 func runToRunSpread(cells []cell) line {
 	spread := func(times []float64) (sum float64) {

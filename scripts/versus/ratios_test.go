@@ -34,6 +34,23 @@ func TestASlowSideMissesItsTargets(t *testing.T) {
 	}
 }
 
+func TestBandsShowWhereAGapLies(t *testing.T) {
+	var found []cell
+	for size := int64(8); size <= 128<<20; size *= 2 {
+		theirs := 10.0
+		if size >= 64<<10 && size <= 4<<20 {
+			theirs = 20
+		}
+		found = append(found, cell{size: size, times: [2][]float64{{10}, {theirs}}})
+	}
+	lines := bands("", found)
+	for i, want := range []float64{1, 0.5, 1} {
+		if l := lines[i]; math.Abs(l.ratio-want) > 1e-9 || !l.held() {
+			t.Errorf("got %+v, want a ratio of %g and no target", l, want)
+		}
+	}
+}
+
 func TestUnlikeTablesAreRefused(t *testing.T) {
 	if _, err := cells([2][]trial{{timed(1, 2)}, {timed(1)}}); err == nil {
 		t.Error("tables of different lengths were compared")
