@@ -43,6 +43,16 @@ int nb_wait(nb_team *t) {
   return 0;
 }
 
+// meet returns when the process's other teams have called it too. It does not use the GPU.
+static int meet(nb_team *t) {
+  int64_t before = __atomic_fetch_add(t->arrivals, 1, __ATOMIC_ACQ_REL), all = (before / t->teams + 1) * t->teams;
+  while (__atomic_load_n(t->arrivals, __ATOMIC_ACQUIRE) < all) {
+    if (__atomic_load_n(t->aborted, __ATOMIC_RELAXED)) return give_up(t, "aborted");
+    sched_yield();
+  }
+  return 0;
+}
+
 static int make_call(nb_team *t, const nb_batch *b, const nb_call *c, uint64_t shift) {
   nb_rank *r = &t->ranks[c->rank];
   nb_address from = c->from + shift, to = c->to + shift;
@@ -158,6 +168,9 @@ static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
     CUDA(r, cuCtxSetCurrent, r->context);
     CUDA(r, cuGraphInstantiateWithFlags, &r->executable, r->graph, 0);
   }
+  // Instantiating can wait for the GPU to be idle. Where threads share one, a
+  // kernel that another has launched would in turn be waiting for this one's.
+  TRY(meet(t));
   int dawdles = slow(t);
   if (b->timed) TRY(align(t, b));
   double start = now();

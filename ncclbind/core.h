@@ -30,6 +30,8 @@ typedef struct {
   nb_rank *ranks;
   int count;
   const int *aborted; // set by another thread to end all waiting
+  int teams;          // how many the process's ranks are divided into
+  int64_t *arrivals;  // counts those teams' arrivals at their meetings
 
   char failure[768];
   int culprit; // index into ranks, or -1 if the failure is not one rank's

@@ -51,11 +51,11 @@ func Open(driver *Driver, library *Library, devices []int) *GPUs {
 
 // teams divides the ranks equally.
 func (g *GPUs) teams(n int) []team {
-	teams, size := make([]team, n), len(g.ranks)/n
+	teams, size, arrivals := make([]team, n), len(g.ranks)/n, &allocate[C.int64_t](1)[0]
 	for i := range teams {
 		teams[i] = team{first: i * size, c: &C.nb_team{
 			cuda: g.driver.api, nccl: g.library.api, ranks: &g.ranks[i*size], count: C.int(size),
-			aborted: (*C.int)(unsafe.Pointer(g.aborted)),
+			aborted: (*C.int)(unsafe.Pointer(g.aborted)), teams: C.int(n), arrivals: arrivals,
 		}}
 	}
 	return teams

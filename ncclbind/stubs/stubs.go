@@ -11,28 +11,34 @@ import (
 	"runtime"
 )
 
-// Build makes, in dir, libcuda.so.1 and these folders, each with a libnccl.so.2:
-// "nccl", "old" (none of the optional symbols), "nosend" (no ncclSend) and "nccl1".
+// Build makes, in dir, libcuda.so.1, another with no graphs in "olddriver", and these
+// folders, each with a libnccl.so.2: "nccl", "old" (none of the optional symbols),
+// "nosend" (no ncclSend) and "nccl1".
 func Build(dir string) error {
 	_, self, _, _ := runtime.Caller(0)
-	compile := func(output, source string, flags ...string) error {
+	compile := func(output string, sources []string, flags ...string) error {
 		output = filepath.Join(dir, output)
 		if err := os.MkdirAll(filepath.Dir(output), 0o777); err != nil {
 			return err
 		}
-		source = filepath.Join(filepath.Dir(self), "testdata", source)
-		// Reading it tells go test that its cached results depend on it.
-		if _, err := os.ReadFile(source); err != nil {
-			return err
+		args := []string{"-shared", "-fPIC", "-O1", "-Wall", "-Werror", "-fno-strict-aliasing", "-pthread", "-Wl,-soname," + filepath.Base(output), "-o", output}
+		for _, name := range sources {
+			source := filepath.Join(filepath.Dir(self), "testdata", name)
+			// Reading it tells go test that its cached results depend on it.
+			if _, err := os.ReadFile(source); err != nil {
+				return err
+			}
+			args = append(args, source)
 		}
-		args := []string{"-shared", "-fPIC", "-O1", "-Wall", "-Werror", "-fno-strict-aliasing", "-pthread", "-Wl,-soname," + filepath.Base(output), "-o", output, source}
 		if said, err := exec.Command("cc", append(args, flags...)...).CombinedOutput(); err != nil {
-			return fmt.Errorf("compiling %s: %w\n%s", source, err, said)
+			return fmt.Errorf("compiling %s: %w\n%s", output, err, said)
 		}
 		return nil
 	}
-	if err := compile("libcuda.so.1", "cuda.c"); err != nil {
-		return err
+	for folder, flags := range map[string][]string{".": nil, "olddriver": {"-DOLD"}} {
+		if err := compile(filepath.Join(folder, "libcuda.so.1"), []string{"cuda.c", "graph.c"}, flags...); err != nil {
+			return err
+		}
 	}
 	for folder, flags := range map[string][]string{
 		"nccl":   nil,
@@ -40,7 +46,7 @@ func Build(dir string) error {
 		"nosend": {"-DncclSend=absent"},
 		"nccl1":  {"-DOLD", "-DncclGroupStart=absent1", "-DncclGetVersion=absent2"},
 	} {
-		if err := compile(filepath.Join(folder, "libnccl.so.2"), "nccl.c", append(flags, filepath.Join(dir, "libcuda.so.1"), "-Wl,-rpath,"+dir)...); err != nil {
+		if err := compile(filepath.Join(folder, "libnccl.so.2"), []string{"nccl.c"}, append(flags, filepath.Join(dir, "libcuda.so.1"), "-Wl,-rpath,"+dir)...); err != nil {
 			return err
 		}
 	}

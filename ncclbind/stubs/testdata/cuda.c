@@ -15,7 +15,8 @@
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_CONTEXT = 201, NOT_READY = 600, MOST = 64 };
 
 static context contexts[MOST];
-static stream null_streams[MOST];
+static stream null_streams[MOST], streams[MOST];
+static int stream_count;
 static __thread context *current;
 static struct { char *at; size_t bytes; context *owner; } blocks[1024];
 static int block_count;
@@ -28,6 +29,13 @@ stream *stub_stream(stream *s, context *c) {
   if (s) return s;
   null_streams[c->device].owner = c;
   return &null_streams[c->device];
+}
+
+int stub_busy(void) {
+  for (int i = 0; i < MOST; i++) {
+    if (__atomic_load_n(&streams[i].pending, __ATOMIC_ACQUIRE)) return 1;
+  }
+  return 0;
 }
 
 int stub_fails(const char *call, const context *c) {
@@ -100,14 +108,21 @@ int cuMemcpyDtoH_v2(void *to, void *from, size_t bytes) {
   return memcpy(to, from, bytes), 0;
 }
 
+typedef struct { void *to, *from; size_t bytes; } copy;
+
+static void make_copy(const void *args) {
+  const copy *c = args;
+  memmove(c->to, c->from, c->bytes);
+}
+
 int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t bytes, stream *s) {
   MINE(s, to, bytes);
   MINE(s, from, bytes);
-  return memmove(to, from, bytes), 0;
+  return stub_enqueue(stub_stream(s, current), make_copy, &(copy){to, from, bytes}, sizeof(copy)), 0;
 }
 
 int cuStreamCreate(stream **s, unsigned flags) {
-  *s = calloc(1, sizeof **s);
+  *s = &streams[__atomic_fetch_add(&stream_count, 1, __ATOMIC_RELAXED)];
   (*s)->owner = current;
   return flags == 1 ? 0 : INVALID_VALUE;
 }

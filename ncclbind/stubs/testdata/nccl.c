@@ -23,6 +23,7 @@ typedef struct op {
   size_t bytes;
   int root;
   stream *stream;
+  struct op **queue;
   struct op *next;
 } op;
 
@@ -96,20 +97,25 @@ static void advance(void) {
 
 static __thread int depth;
 
+static void start(const void *args) {
+  const op *o = args;
+  pthread_mutex_lock(&lock);
+  op **end = o->queue;
+  while (*end) end = &(*end)->next;
+  *(*end = malloc(sizeof *o)) = *o;
+  __atomic_fetch_add(&o->stream->pending, 1, __ATOMIC_RELAXED);
+  advance();
+  pthread_mutex_unlock(&lock);
+}
+
 static int post(const char *call, enum kind kind, char *from, char *to, size_t count, int type, int reduction, int peer, comm *c, stream *s) {
   static const int sizes[] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
   op o = {kind, from, to, count * sizes[type], peer, stub_stream(s, c->owner)};
   if (stub_fails(call, c->owner)) return SYSTEM_ERROR;
   if (o.stream->owner != c->owner || (from && stub_owner(from, o.bytes) != c->owner) || (to && stub_owner(to, o.bytes) != c->owner)) return CUDA_ERROR;
   if (peer < 0 || peer >= ranks || (reduction >= 0 && (reduction != NB_SUM || type != NB_FLOAT32))) return INVALID_ARGUMENT;
-  pthread_mutex_lock(&lock);
-  op **end = kind == SEND ? &c->sends[peer] : kind == RECEIVE ? &c->receives[peer] : &c->collectives;
-  while (*end) end = &(*end)->next;
-  *(*end = malloc(sizeof o)) = o;
-  __atomic_fetch_add(&o.stream->pending, 1, __ATOMIC_RELAXED);
-  advance();
-  pthread_mutex_unlock(&lock);
-  return 0;
+  o.queue = kind == SEND ? &c->sends[peer] : kind == RECEIVE ? &c->receives[peer] : &c->collectives;
+  return stub_enqueue(o.stream, start, &o, sizeof o), 0;
 }
 
 #define POST(...) { return post(__func__, __VA_ARGS__, c, s); }

@@ -3,13 +3,17 @@
 #include <string.h>
 
 typedef struct { int device; } context;
-typedef struct { context *owner; int pending; } stream;
+typedef struct { context *owner; int pending; struct graph *capture; } stream;
 
 context *stub_current(void);
 // stub_owner is the context of the allocation that holds all of the bytes, or NULL.
 context *stub_owner(const void *at, size_t bytes);
 // stub_stream resolves the null stream to that of the given context.
 stream *stub_stream(stream *s, context *c);
+// stub_enqueue calls run with args: at once, or at each launch if the stream is being captured.
+void stub_enqueue(stream *s, void (*run)(const void *), const void *args, size_t bytes);
+// stub_busy reports whether any created stream has an operation that is not done.
+int stub_busy(void);
 // stub_fails reports whether STUB_FAIL, which is CALL or CALL:DEVICE, names this call.
 int stub_fails(const char *call, const context *c);
 long stub_setting(const char *name, long otherwise);

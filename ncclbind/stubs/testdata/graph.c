@@ -1,0 +1,55 @@
+// The stand-in driver's graphs. A graph is a list of calls that were put off.
+//
+//   STUB_LATE  a device that is slow to instantiate a graph
+#include <unistd.h>
+
+#include "stub.h"
+
+enum { ILLEGAL_STATE = 401 };
+
+typedef struct node {
+  void (*run)(const void *);
+  void *args;
+  struct node *next;
+} node;
+
+struct graph { stream *stream; node *first, **end; };
+
+void stub_enqueue(stream *s, void (*run)(const void *), const void *args, size_t bytes) {
+  if (!s->capture) {
+    run(args);
+    return;
+  }
+  node *n = *s->capture->end = malloc(sizeof *n);
+  *n = (node){run, memcpy(malloc(bytes), args, bytes)};
+  s->capture->end = &n->next;
+}
+
+#ifndef OLD
+int cuStreamBeginCapture_v2(stream *s, int mode) {
+  if (s->capture) return ILLEGAL_STATE;
+  s->capture = calloc(1, sizeof *s->capture);
+  s->capture->stream = s, s->capture->end = &s->capture->first;
+  return 0;
+}
+
+int cuStreamEndCapture(stream *s, struct graph **g) { return *g = s->capture, s->capture = NULL, *g ? 0 : ILLEGAL_STATE; }
+
+// Like the real one, this can wait for other streams' work. It treats all devices as one shared GPU.
+int cuGraphInstantiateWithFlags(struct graph **executable, struct graph *g, unsigned long long flags) {
+  if (g->stream->owner != stub_current()) return ILLEGAL_STATE;
+  if (stub_fails("cuGraphInstantiate", stub_current())) return ILLEGAL_STATE;
+  if (stub_current()->device == stub_setting("STUB_LATE", -1)) usleep(20000);
+  while (stub_busy()) usleep(100);
+  return *executable = g, 0;
+}
+
+int cuGraphLaunch(struct graph *g, stream *s) {
+  if (s != g->stream || s->capture) return ILLEGAL_STATE;
+  for (const node *n = g->first; n; n = n->next) n->run(n->args);
+  return 0;
+}
+
+int cuGraphExecDestroy(struct graph *g) { return 0; }
+int cuGraphDestroy(struct graph *g) { return 0; }
+#endif
