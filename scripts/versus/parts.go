@@ -31,13 +31,14 @@ func (c *contest) times() ([]line, error) {
 			wall = wallTime("wall time, all-reduce sweep", sides, 1)
 		}
 	}
-	lines := append([]line{reportedTime("reported time, geometric mean", all, 0.97, 1.02)}, bands("reported time", all)...)
+	lines := append([]line{reportedTime("reported time, geometric mean", all, 0.97, 1.02)}, bands("reported time", all, reportedTime)...)
 	for _, one := range all {
 		if one.size >= 32<<20 {
 			lines = append(lines, reportedTime("reported time, "+one.name, []cell{one}, 0.99, 1.01))
 		}
 	}
-	return append(lines, runToRunSpread(all), wall), nil
+	const spread = "run-to-run spread"
+	return slices.Concat(lines, []line{runToRunSpread(spread, all, 0, 1)}, bands(spread, all, runToRunSpread), []line{wall}), nil
 }
 
 // unchecked has no target. It shows how much of a gap in the times is an after-effect of validation.
@@ -51,7 +52,7 @@ func (c *contest) unchecked() ([]line, error) {
 		return nil, err
 	}
 	const work = "all-reduce with -c 0"
-	return append([]line{reportedTime(work+", geometric mean", found, 0, 0)}, bands(work, found)...), nil
+	return append([]line{reportedTime(work+", geometric mean", found, 0, 0)}, bands(work, found, reportedTime)...), nil
 }
 
 func (c *contest) underMPI() ([]line, error) {

@@ -46,6 +46,9 @@ func mean(cells []cell, side int, figure func([]float64) float64) float64 {
 	return stat.GeometricMean(figures, nil)
 }
 
+// A comparison makes a line of some cells, with its target.
+type comparison func(work string, cells []cell, least, most float64) line
+
 func reportedTime(work string, cells []cell, least, most float64) line {
 	ours, theirs := mean(cells, 0, results.Median), mean(cells, 1, results.Median)
 	l := line{work: work, ratio: ours / theirs, least: least, most: most, detail: fmt.Sprintf("%.2f us, %.2f us", ours, theirs)}
@@ -57,16 +60,16 @@ func reportedTime(work string, cells []cell, least, most float64) line {
 }
 
 // bands have no target. They show at which sizes a gap lies.
-func bands(work string, cells []cell) (lines []line) {
+func bands(work string, cells []cell, compare comparison) (lines []line) {
 	for _, band := range [][2]int64{{8, 32 << 10}, {64 << 10, 4 << 20}, {8 << 20, 128 << 20}} {
 		within := slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return c.size < band[0] || c.size > band[1] })
-		lines = append(lines, reportedTime(work+", "+results.Bytes(band[0])+" to "+results.Bytes(band[1]), within, 0, 0))
+		lines = append(lines, compare(work+", "+results.Bytes(band[0])+" to "+results.Bytes(band[1]), within, 0, 0))
 	}
 	return lines
 }
 
 // runToRunSpread compares each cell's mean distance from its median, as a share of that median.
-func runToRunSpread(cells []cell) line {
+func runToRunSpread(work string, cells []cell, least, most float64) line {
 	spread := func(times []float64) (sum float64) {
 		middle := results.Median(times)
 		for _, t := range times {
@@ -76,7 +79,7 @@ func runToRunSpread(cells []cell) line {
 		return max(sum/float64(len(times)), 0.01/middle)
 	}
 	ours, theirs := mean(cells, 0, spread), mean(cells, 1, spread)
-	return line{work: "run-to-run spread", ratio: ours / theirs, most: 1, detail: fmt.Sprintf("%.1f%%, %.1f%%", 100*ours, 100*theirs)}
+	return line{work: work, ratio: ours / theirs, least: least, most: most, detail: fmt.Sprintf("%.1f%%, %.1f%%", 100*ours, 100*theirs)}
 }
 
 func wallTime(work string, sides [2][]trial, most float64) line {

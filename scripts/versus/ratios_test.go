@@ -29,7 +29,7 @@ func TestASlowSideMissesItsTargets(t *testing.T) {
 	if l := reportedTime("", found[1:], 0.99, 1.01); !l.held() {
 		t.Errorf("equal times give %+v", l)
 	}
-	if l := runToRunSpread(found); l.held() {
+	if l := runToRunSpread("", found, 0, 1); l.held() {
 		t.Errorf("a wider spread gives %+v", l)
 	}
 }
@@ -43,7 +43,7 @@ func TestBandsShowWhereAGapLies(t *testing.T) {
 		}
 		found = append(found, cell{size: size, times: [2][]float64{{10}, {theirs}}})
 	}
-	lines := bands("", found)
+	lines := bands("", found, reportedTime)
 	for i, want := range []float64{1, 0.5, 1} {
 		if l := lines[i]; math.Abs(l.ratio-want) > 1e-9 || !l.held() {
 			t.Errorf("got %+v, want a ratio of %g and no target", l, want)
