@@ -5,11 +5,11 @@ import (
 	"slices"
 	"sync"
 
-	"ncclbench/results"
-
 	"gonum.org/v1/gonum/mathext"
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"ncclbench/results"
 )
 
 // minRuns is the fewest runs a side from which a spread is estimated.
