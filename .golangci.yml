@@ -23,10 +23,15 @@ linters:
           files: ["${base-path}/cmd/internal/**", "!$test"]
           deny:
             - {pkg: github.com/NVIDIA, desc: NVML belongs in ncclbind/gpuinfo}
+        commands:
+          files: ["${base-path}/cmd/internal/**", "!${base-path}/cmd/internal/cli/**", "!$test"]
+          deny:
+            - {pkg: ncclbench/cmd/internal/command, desc: only cli knows the commands}
+            - {pkg: ncclbench/bench/backend, desc: commands measure through bench/run}
         libraries:
           files: ["!${base-path}/cmd/**", "!${base-path}/scripts/**", "!$test"]
           deny:
-            - {pkg: github.com/spf13/pflag, desc: flags belong in cmd/internal/cli}
+            - {pkg: github.com/spf13, desc: flags belong in cmd/internal}
         launcher:
           files: ["${base-path}/launcher/*.go", "!$test"]
           deny:
@@ -34,11 +39,13 @@ linters:
             - {pkg: ncclbench/ncclbind, desc: the launcher knows nothing of CUDA}
         no-printing:
           files: ["${base-path}/bench/**", "${base-path}/launcher/**", "${base-path}/ncclbind/**", "!$test"]
+          list-mode: lax
+          allow: [ncclbench/results/store]
           deny:
-            - {pkg: ncclbench/results/, desc: return records; cmd/internal/cli picks the writers}
+            - {pkg: ncclbench/results/, desc: return records; the commands pick the writers}
             - {pkg: github.com/olekukonko/tablewriter, desc: return records; results prints them}
         bench:
-          files: ["${base-path}/bench/**", "!$test"]
+          files: ["${base-path}/bench/**", "!${base-path}/bench/run/**", "!$test"]
           deny:
             - {pkg: ncclbench/launcher, desc: bench asks for a job through its own interface}
             - {pkg: ncclbench/ncclbind, desc: bench asks for a backend through its own interface}
@@ -56,7 +63,8 @@ linters:
           files: ["${base-path}/results/**", "!$test"]
           deny:
             - {pkg: github.com/NVIDIA, desc: results are read on machines with no GPU}
-            - {pkg: ncclbench/bench, desc: records flow one way}
+            - {pkg: ncclbench/bench/run, desc: records flow one way}
+            - {pkg: ncclbench/bench/backend, desc: records flow one way}
             - {pkg: ncclbench/launcher, desc: records flow one way}
             - {pkg: ncclbench/ncclbind, desc: records flow one way}
   exclusions:

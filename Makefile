@@ -6,8 +6,8 @@ TESTFLAGS ?=
 # Where zsh looks for completions; under /usr, Debian's looks in vendor-completions.
 ZSHDIR    ?= $(PREFIX)/share/zsh/site-functions
 
-COLLECTIVES := all_gather all_reduce alltoall alltoallv broadcast gather hypercube reduce reduce_scatter scatter sendrecv
-NAMES       := $(COLLECTIVES:%=%_perf) $(COLLECTIVES:%=%_perf_mpi)
+# The program makes these links itself, so only a recipe can list them.
+NAMES       = $$(cd build && echo *_perf *_perf_mpi)
 COMPLETIONS := $(addprefix build/completion.,bash fish zsh)
 # The program that install copies. dist names one that it has cross-compiled.
 PROGRAM     := build/ncclbench
@@ -19,21 +19,21 @@ SOURCES := Makefile go.mod go.sum $(wildcard $(shell git rev-parse --git-path lo
 	$(shell find $(wildcard cmd bench launcher ncclbind results) -name testdata -prune -o ! -name '* *' -print)
 
 export CGO_ENABLED := 1
-# go-nvml wraps every NVML function, the deprecated ones too.
-CGO_CFLAGS ?= -O2 -g
-export CGO_CFLAGS := $(filter-out -Wno-deprecated-declarations,$(CGO_CFLAGS)) -Wno-deprecated-declarations
 
-.PHONY: all run test lint install uninstall dist ptx clean
+.PHONY: all run test race lint install uninstall dist ptx clean
 .DELETE_ON_ERROR:
 
-all: build/ncclbench $(NAMES:%=build/%) $(COMPLETIONS)
+all: build/ncclbench build/man/ncclbench.1 $(COMPLETIONS)
 
 build/ncclbench: $(SOURCES)
 	@command -v $(GO) >/dev/null || { echo "Go is not on the PATH: install it, or name it with GO=/path/to/go" >&2; exit 1; }
-	$(GO) build -buildvcs=false -ldflags '-X ncclbench/cmd/internal/cli.commit=$(COMMIT)' -o $@ ./cmd/ncclbench
+	$(GO) build -buildvcs=false -ldflags '-X ncclbench/bench/run.commit=$(COMMIT)' -o $@ ./cmd/ncclbench
 
-$(NAMES:%=build/%): | build/ncclbench
-	@ln -sf ncclbench $@
+build/man/ncclbench.1: build/ncclbench
+	@$< unpack build
+
+build/%_perf build/%_perf_mpi: build/ncclbench
+	@$< unpack build && test -e $@
 
 build/completion.%: build/ncclbench
 	@$< completion $* >$@
@@ -51,9 +51,12 @@ run: all
 	exec build/ncclbench run allreduce -b 8 $$flags
 
 # The tests start hundreds of processes, and the race detector would hold each for a second at its exit.
-test: export GORACE ?= atexit_sleep_ms=0
+test race: export GORACE ?= atexit_sleep_ms=0
 test:
 	$(GO) test $(TESTFLAGS) ./...
+
+race:
+	$(GO) test -race ./bench ./bench/run ./launcher/... ./ncclbind/... ./cmd/internal/... -skip 'Cluster|AnotherModule|Completion|TablesMatch'
 
 lint:
 	$(GO) vet ./...
@@ -63,11 +66,13 @@ lint:
 
 BINDIR  = $(DESTDIR)$(PREFIX)/bin
 BASHDIR = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+MANDIR  = $(DESTDIR)$(PREFIX)/share/man/man1
 FISHDIR = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d
 
 # bash and fish load a completion by the command's name, so each name gets a link.
 install: all
 	install -D -m 755 $(PROGRAM) "$(BINDIR)/ncclbench"
+	install -D -m 644 -t "$(MANDIR)" build/man/*.1
 	install -D -m 644 build/completion.bash "$(BASHDIR)/ncclbench"
 	install -D -m 644 build/completion.fish "$(FISHDIR)/ncclbench.fish"
 	install -D -m 644 build/completion.zsh "$(DESTDIR)$(ZSHDIR)/_ncclbench"
@@ -82,11 +87,12 @@ install: all
 	done
 
 uninstall:
-	@for name in $(NAMES); do \
+	@for link in "$(BINDIR)"/*_perf "$(BINDIR)"/*_perf_mpi; do \
+		name=$${link##*/}; \
 		[ "$$(readlink "$(BINDIR)/$$name")" != ncclbench ] || \
 		rm -f "$(BINDIR)/$$name" "$(BASHDIR)/$$name" "$(FISHDIR)/$$name.fish" || exit; \
 	done
-	rm -f "$(BINDIR)/ncclbench" "$(BASHDIR)/ncclbench" "$(FISHDIR)/ncclbench.fish" "$(DESTDIR)$(ZSHDIR)/_ncclbench"
+	rm -f "$(BINDIR)/ncclbench" "$(BASHDIR)/ncclbench" "$(FISHDIR)/ncclbench.fish" "$(DESTDIR)$(ZSHDIR)/_ncclbench" "$(MANDIR)"/ncclbench*.1
 
 dist: all
 	GO='$(GO)' COMMIT='$(COMMIT)' scripts/dist.sh

@@ -62,9 +62,9 @@ func (s *Session) admit() error {
 	}{
 		{"-G", c.Graph > 0, backend.Graphs},
 		{"-y 1", c.NullStream, backend.NullStream},
-		{"-R 1", c.Register == 1, backend.LocalRegistration},
-		{"-R 2", c.Register == 2, backend.SymmetricWindows},
-		{"-x 2", c.CTAPolicy != nil && *c.CTAPolicy == 2, backend.ZeroCTAPolicy},
+		{"-R 1", c.Register == results.RegisterLocal, backend.LocalRegistration},
+		{"-R 2", c.Register == results.RegisterSymmetric, backend.SymmetricWindows},
+		{"-x 2", c.CTAPolicy != nil && *c.CTAPolicy == results.CTAPolicyZero, backend.ZeroCTAPolicy},
 		{"-x", c.CTAPolicy != nil, backend.CTAPolicy},
 	} {
 		if why := lacking[need.feature]; need.asked && why != "" {
@@ -193,7 +193,7 @@ func (s *Session) notesOn(collective *Collective) []string {
 	if !collective.rooted && c.Root != 0 {
 		notes = append(notes, collective.Name+" has no root, so -r does not apply.")
 	}
-	if c.Sizes == nil && c.StepFactor <= 1 && c.MinBytes < c.StepBytes/16 && c.SizeCount() > 2 {
+	if c.linear() && c.MinBytes < c.StepBytes/16 && c.SizeCount() > 2 {
 		notes = append(notes, "The sizes rise in equal steps, which skips the small ones; -f 2 doubles them instead.")
 	}
 	for _, typ := range c.Types {

@@ -136,6 +136,8 @@ func Lookup(name string) (Collective, bool) {
 	return Collective{}, false
 }
 
+func (c Collective) String() string { return c.Name }
+
 // Word is the name without its underscore, as in cmd/allreduce.
 func (c Collective) Word() string { return strings.ReplaceAll(c.Name, "_", "") }
 

@@ -64,11 +64,11 @@ func (w *sweep) measurement(o operation, samples []sample) *results.Measurement 
 // average reduces the ranks' times as -a says.
 func (w *sweep) average(times []float64) float64 {
 	switch w.config.Average {
-	case 0:
+	case results.AverageRankZero:
 		return times[0]
-	case 2:
+	case results.AverageFastest:
 		return slices.Min(times)
-	case 3:
+	case results.AverageSlowest:
 		return slices.Max(times)
 	}
 	var sum float64

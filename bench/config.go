@@ -1,5 +1,6 @@
 // Package bench holds the table of collectives, and runs timed, validated
-// sweeps of them on a backend, as one process of a job.
+// sweeps of them on a backend, as one process of a job. Most programs need only
+// its Config, and let package ncclbench/bench/run do the rest.
 package bench
 
 import (
@@ -13,7 +14,8 @@ import (
 // EveryRoot as a Config's Root sweeps each rank as the root in turn.
 const EveryRoot = -1
 
-// A Config says what to measure. All processes of a job must have the same one.
+// A Config says what to measure. Start from DefaultConfig. All processes of a
+// job must have the same one.
 type Config struct {
 	results.Settings
 	Collectives []Collective
@@ -66,9 +68,14 @@ func (c *Config) steps(factor int64) iter.Seq[int64] {
 	}
 }
 
-// SizeCount is how many sizes a sweep has.
+func (c *Config) linear() bool { return c.Sizes == nil && c.StepFactor <= 1 }
+
+// SizeCount is how many sizes a sweep has. It is 0 for a step that Settle refuses.
 func (c *Config) SizeCount() (count int64) {
-	if c.Sizes == nil && c.StepFactor <= 1 {
+	if c.linear() && c.StepBytes <= 0 {
+		return 0
+	}
+	if c.linear() {
 		return (c.MaxBytes-c.MinBytes)/c.StepBytes + 1
 	}
 	for range c.sizes() {

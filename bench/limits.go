@@ -16,6 +16,8 @@ type Limit struct {
 	MinBusBW, MaxTimeUs float64
 }
 
+func (l Limit) String() string { return l.Rule }
+
 // CheckLimits refuses a limit on a size that the sweep does not have.
 func (c *Config) CheckLimits() error {
 	for _, l := range c.Limits {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -49,6 +50,11 @@ type Session struct {
 // Open checks the config against the job and the backend, and sets them up.
 // Every process calls it. A Refusal is the same on all.
 func Open(config Config, job Job, b backend.Backend, layout Layout) (*Session, error) {
+	config.Threads = cmp.Or(config.Threads, 1)
+	config.GPUs = cmp.Or(config.GPUs, len(b.Devices())/config.Threads)
+	if err := config.Settle(); err != nil {
+		return nil, err
+	}
 	s := &Session{config: config, job: job, backend: b, groups: layout.Groups, locals: len(b.Devices()), groupRanks: map[int]int{}}
 	s.firstRank = job.Index() * s.locals
 	mine := s.groups[job.Index()]
@@ -88,15 +94,15 @@ func (s *Session) operation(of series, ranks int, size int64) operation {
 // connect creates the communicators, and returns each local rank's free memory after that.
 func (s *Session) connect() ([]int64, error) {
 	s.job.Enter(Phase{Name: "device set-up"})
-	card, err := s.backend.Attach(s.group)
+	endpoint, err := s.backend.Attach(s.group)
 	if err != nil {
 		return nil, err
 	}
-	cards, err := scatter(s.job, card, func(all [][]byte) (replies [][][]byte, _ error) {
+	endpoints, err := scatter(s.job, endpoint, func(all [][]byte) (replies [][][]byte, _ error) {
 		byGroup := map[int][][]byte{}
-		for process, card := range all {
-			if group := s.groups[process]; len(card) > 0 {
-				byGroup[group] = append(byGroup[group], card)
+		for process, endpoint := range all {
+			if group := s.groups[process]; len(endpoint) > 0 {
+				byGroup[group] = append(byGroup[group], endpoint)
 			}
 		}
 		for _, group := range s.groups {
@@ -113,7 +119,7 @@ func (s *Session) connect() ([]int64, error) {
 		return nil, err
 	}
 	began := time.Now()
-	if err := s.backend.Connect(cards); err != nil {
+	if err := s.backend.Connect(endpoints); err != nil {
 		return nil, err
 	}
 	s.setupUs, err = exchange(s.job, float64(time.Since(began).Microseconds()), func(all []float64) (float64, error) { return slices.Max(all), nil })

@@ -63,8 +63,8 @@ type child struct {
 	exit    *Exit
 }
 
-// A brood is a set of children. Any goroutine may kill them.
-type brood struct {
+// A childSet is a set of children. Any goroutine may kill them.
+type childSet struct {
 	mu       sync.Mutex
 	children []*child
 	killed   bool
@@ -79,7 +79,7 @@ type childEvent struct {
 
 // start runs this program again for task. Process 0 of a job gets the listener.
 // events needs room for two events from each child.
-func (b *brood) start(task Task, t ticket, listener *control.Listener, events chan<- childEvent) (*child, error) {
+func (b *childSet) start(task Task, t ticket, listener *control.Listener, events chan<- childEvent) (*child, error) {
 	cmd := &exec.Cmd{
 		Path: executable(), Args: append([]string{os.Args[0]}, task.Args...),
 		Stdout: task.Stdout, Stderr: task.Stderr, ExtraFiles: slices.Clone(task.ExtraFiles),
@@ -180,7 +180,7 @@ func (c *child) read(events chan<- childEvent) {
 }
 
 // kill ends the children, and any that would start later.
-func (b *brood) kill() {
+func (b *childSet) kill() {
 	b.mu.Lock()
 	b.killed = true
 	b.mu.Unlock()
@@ -188,7 +188,7 @@ func (b *brood) kill() {
 }
 
 // clear kills the children that still run, and forgets all.
-func (b *brood) clear() {
+func (b *childSet) clear() {
 	b.mu.Lock()
 	children := b.children
 	b.children = nil
@@ -258,6 +258,7 @@ func (s *session) runSpawned(fd int) (int, error) {
 	}
 	defer conn.Close()
 	s.parent, s.job.key, s.deaths = conn, t.Key, make(chan death, t.Size)
+	s.job.ranks.names = t.RankNames
 	s.setPlace(place.Place{Launcher: t.Launcher, Index: t.Index, Size: t.Size, LocalIndex: t.Index})
 	done := make(chan struct{})
 	defer close(done)

@@ -19,7 +19,7 @@ func (h *hub) fail(c cause) int {
 	for i, p := range h.peers[1:] {
 		accounts[i+1] = p.account()
 	}
-	f := diagnose(c, accounts, h.opts.RanksPerProcess, 0)
+	f := diagnose(c, accounts, h.job.ranks, 0)
 	if h.superseded != nil {
 		f = h.superseded.failure()
 	}
@@ -40,7 +40,7 @@ func (h *hub) gather(c cause) state {
 	query := frame(kindQuery, c)
 	h.broadcast(query)
 	own := make(chan state, 1)
-	go func() { own <- h.testify(c) }()
+	go func() { own <- h.finalState(c) }()
 	limit := time.After(gatherLimit + time.Duration(h.job.Size)*time.Millisecond/4)
 	var notice <-chan time.Time
 	if h.parent != nil {

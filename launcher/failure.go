@@ -78,32 +78,24 @@ type account struct {
 	behind  []int
 }
 
-func (a account) process(index, perProcess int) Process {
-	return Process{Index: index, Host: a.Host, Pid: a.Pid, Ranks: ranksOf(index, perProcess), Status: a.status,
+func (a account) process(index int, ranks numbering) Process {
+	return Process{Index: index, Host: a.Host, Pid: a.Pid, Ranks: ranks.of(index), Status: a.status,
 		Behind: a.behind, Phase: a.At.Phase, Error: a.Error, Evidence: a.Evidence}
 }
 
-func ranksOf(index, perProcess int) []int {
-	ranks := make([]int, perProcess)
-	for i := range ranks {
-		ranks[i] = index*perProcess + i
-	}
-	return ranks
-}
-
-// An inquest works out a failure from its first sign and the accounts, by index.
-type inquest struct {
-	cause      cause
-	accounts   []account
-	perProcess int
-	reporter   int
+// A diagnosis works out a failure from its first sign and the accounts, by index.
+type diagnosis struct {
+	cause    cause
+	accounts []account
+	ranks    numbering
+	reporter int
 }
 
 // diagnose finds the real cause, which the first sign often only echoes: the
 // death of one process is an error or a missed deadline in the others, and makes
 // mpirun send them SIGTERM.
-func diagnose(c cause, accounts []account, perProcess, reporter int) Failure {
-	q := inquest{c, accounts, perProcess, reporter}
+func diagnose(c cause, accounts []account, ranks numbering, reporter int) Failure {
+	q := diagnosis{c, accounts, ranks, reporter}
 	for i := range accounts {
 		switch a := &accounts[i]; {
 		case a.status != "" || a.unknown:
@@ -151,13 +143,13 @@ func diagnose(c cause, accounts []account, perProcess, reporter int) Failure {
 	f.Headline, _, _ = strings.Cut(f.Text, "\n")
 	for i, a := range accounts {
 		if !a.unknown {
-			f.Processes = append(f.Processes, a.process(i, perProcess))
+			f.Processes = append(f.Processes, a.process(i, ranks))
 		}
 	}
 	return f
 }
 
-func (q inquest) having(status Status) []int {
+func (q diagnosis) having(status Status) []int {
 	var indexes []int
 	for i, a := range q.accounts {
 		if a.status == status {
@@ -169,7 +161,7 @@ func (q inquest) having(status Status) []int {
 
 // markStopped finds the ranks that the others are waiting for: those that have
 // come least far. If all have come equally far, none is marked.
-func (q inquest) markStopped() []int {
+func (q diagnosis) markStopped() []int {
 	progress := func(a account, local int) []int64 {
 		var issued int64
 		if local < len(a.Issued) {
@@ -182,7 +174,7 @@ func (q inquest) markStopped() []int {
 	for _, i := range q.having(Waiting) {
 		if a := q.accounts[i]; !a.At.Waiting {
 			busy = append(busy, i)
-			for local := range q.perProcess {
+			for local := range q.ranks.perProcess {
 				if p := progress(a, local); least == nil || slices.Compare(p, least) < 0 {
 					least = p
 				}
@@ -191,13 +183,13 @@ func (q inquest) markStopped() []int {
 	}
 	behind, count := map[int][]int{}, 0
 	for _, i := range busy {
-		for local, rank := range ranksOf(i, q.perProcess) {
+		for local, rank := range q.ranks.of(i) {
 			if slices.Equal(progress(q.accounts[i], local), least) {
 				behind[i], count = append(behind[i], rank), count+1
 			}
 		}
 	}
-	if count == len(q.accounts)*q.perProcess {
+	if count == len(q.accounts)*q.ranks.perProcess {
 		return nil
 	}
 	for i, ranks := range behind {

@@ -53,9 +53,9 @@ type event struct {
 	err   error
 }
 
-// coordinate runs the job as process 0. A doom fails it at once, but in a way
+// coordinate runs the job as process 0. A refusal fails it at once, but in a way
 // that the processes that are joining learn of.
-func (s *session) coordinate(listener *control.Listener, doom *cause) (int, error) {
+func (s *session) coordinate(listener *control.Listener, refusal *cause) (int, error) {
 	size := s.job.Size
 	h := &hub{session: s, listener: listener, peers: make([]*peer, size), joined: 1,
 		events: make(chan event), closed: make(chan struct{}),
@@ -65,11 +65,11 @@ func (s *session) coordinate(listener *control.Listener, doom *cause) (int, erro
 	if listener != nil {
 		listener.Serve(s.job.key, h.read)
 	}
-	if doom == nil {
-		doom = h.watch()
+	if refusal == nil {
+		refusal = h.watch()
 	}
-	if doom != nil {
-		return h.fail(*doom), nil
+	if refusal != nil {
+		return h.fail(*refusal), nil
 	}
 	s.tellParent(verdict{Code: h.code})
 	h.dismiss(verdict{Code: h.code})
@@ -146,7 +146,7 @@ func (h *hub) inspect(dt, waited time.Duration) *cause {
 }
 
 func (h *hub) joinAdvice() string {
-	advice := fmt.Sprintf("rank 0 on %s listened at %s", h.job.Host, strings.Join(h.listener.Addresses(), ", "))
+	advice := fmt.Sprintf("%s on %s listened at %s", h.job.ranks.leader(), h.job.Host, strings.Join(h.listener.Addresses(), ", "))
 	if n := h.listener.Refused(); n > 0 {
 		advice += fmt.Sprintf("\nconnections refused as not of this job: %d; NCCLBENCH_TOKEN must be the same in all processes", n)
 	}
@@ -185,7 +185,7 @@ func (h *hub) receive(p *peer) (control.Frame, error) {
 			if !h.deposit(p, f.Body) {
 				return f, errProtocol
 			}
-		case kindDone, kindAlarm, kindState, kindEnd:
+		case kindDone, kindTrouble, kindState, kindEnd:
 			return f, nil
 		default:
 			return f, errProtocol
@@ -195,7 +195,7 @@ func (h *hub) receive(p *peer) (control.Frame, error) {
 
 var (
 	errProtocol = errors.New("it sent a message that makes no sense")
-	errGaveUp   = errors.New("it heard nothing from rank 0 for too long, and gave up")
+	errGaveUp   = errors.New("it heard nothing from the first rank for too long, and gave up")
 )
 
 func (h *hub) post(e event) bool {
@@ -221,7 +221,7 @@ func (h *hub) handle(e event) *cause {
 	}
 	switch {
 	case err != nil:
-	case e.frame.Kind == kindAlarm:
+	case e.frame.Kind == kindTrouble:
 		var c cause
 		if c, err = decode[cause](e.frame); err == nil {
 			// Only process 0 words a failure and gives it a code.
@@ -303,17 +303,17 @@ func (h *hub) welcomeAll() {
 	}
 	pids := map[string][]int{h.job.Host: {h.pid}}
 	local := make([]int, h.job.Size)
-	deputy := 0
+	standby := 0
 	for _, p := range h.peers[1:] {
 		local[p.Index] = len(pids[p.Host])
 		pids[p.Host] = append(pids[p.Host], p.Pid)
 		// What takes process 0 away often takes its whole host.
-		if deputy == 0 && p.Host != h.job.Host {
-			deputy = p.Index
+		if standby == 0 && p.Host != h.job.Host {
+			standby = p.Index
 		}
 	}
 	for _, p := range h.peers[1:] {
-		p.conn.Send(frame(kindWelcome, welcome{local[p.Index], pids[p.Host], len(pids), max(deputy, 1)}))
+		p.conn.Send(frame(kindWelcome, welcome{local[p.Index], pids[p.Host], len(pids), max(standby, 1)}))
 	}
 	h.start(welcome{LocalPids: pids[h.job.Host], Hosts: len(pids)})
 }

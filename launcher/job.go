@@ -21,15 +21,39 @@ type Job struct {
 	Launcher              string // such as "none", "--procs", "srun" or "mpirun (Open MPI)"
 
 	limits  limits
+	ranks   numbering
 	key     []byte
-	hub     *hub    // in process 0
-	member  *member // in the others
-	nested  int     // counts the calls of Nested
-	running brood   // its children
+	hub     *hub     // in process 0
+	member  *member  // in the others
+	nested  int      // counts the calls of Nested
+	running childSet // its children
 
 	mu sync.Mutex
 	at position
 }
+
+// Ranks lists this process's ranks, by the numbers that people know them by.
+// Those differ from their places in the job only where a Task has RankNames.
+func (j *Job) Ranks() []int { return j.ranks.of(j.Index) }
+
+// A numbering gives the processes their ranks.
+type numbering struct {
+	perProcess int
+	names      []int
+}
+
+func (n numbering) of(index int) []int {
+	ranks := make([]int, n.perProcess)
+	for i := range ranks {
+		if ranks[i] = index*n.perProcess + i; ranks[i] < len(n.names) {
+			ranks[i] = n.names[ranks[i]]
+		}
+	}
+	return ranks
+}
+
+// leader names the first rank of process 0.
+func (n numbering) leader() string { return fmt.Sprint("rank ", n.of(0)[0]) }
 
 // barrier returns once every process has called it.
 func (j *Job) barrier() {

@@ -57,7 +57,7 @@ func (s *session) runAddressed() (int, error) {
 }
 
 func (s *session) cannotListen(err error) string {
-	text := fmt.Sprintf("rank 0 on %s cannot listen for the other processes: %v", s.job.Host, err)
+	text := fmt.Sprintf("%s on %s cannot listen for the other processes: %v", s.job.ranks.leader(), s.job.Host, err)
 	if len(s.place.Ports) > 0 && !strings.Contains(text, "\n") {
 		text += "\nchoose another port, and check that only one process is number 0"
 	}
@@ -111,17 +111,18 @@ func (s *session) dial(target control.Target) (int, error) {
 		conn.Close()
 		err = ctx.Err()
 	}
+	leader := s.job.ranks.leader()
 	if c != nil && c.Kind == Signal {
-		f := s.ownFailure(Signal, 128+int(c.Signal), fmt.Sprintf("stopped by %s while %s was looking for rank 0\n%v", signalName(c.Signal), s.who(), err))
+		f := s.ownFailure(Signal, 128+int(c.Signal), fmt.Sprintf("stopped by %s while %s was looking for %s\n%v", signalName(c.Signal), s.who(), leader, err))
 		return s.endAlone(f, s.speaksForHost())
 	}
-	text := s.who() + " could not join rank 0"
+	text := s.who() + " could not join " + leader
 	if c != nil {
-		text = fmt.Sprintf("rank 0 is missing: %s could not reach it within %s", s.who(), seconds(c.Limit))
+		text = fmt.Sprintf("%s is missing: %s could not reach it within %s", leader, s.who(), seconds(c.Limit))
 	} else if exit := s.awaitLeaderDeath(); exit != nil {
-		text = fmt.Sprintf("rank 0 on %s %s before the job had formed", exit.Host, exit)
+		text = fmt.Sprintf("%s on %s %s before the job had formed", leader, exit.Host, exit)
 	}
-	text += fmt.Sprintf("\n%v\ncheck that rank 0 is running, and that no firewall is in the way; -T allows more time", err)
+	text += fmt.Sprintf("\n%v\ncheck that %s is running, and that no firewall is in the way; -T allows more time", err, leader)
 	return s.endAlone(s.ownFailure(Missing, exitLost, text), s.speaksForHost())
 }
 
@@ -204,12 +205,12 @@ func (s *session) stuckInMPI(c cause) (Failure, bool) {
 		indexes := slices.Sorted(maps.Keys(peers))
 		if s.place.OneHost() {
 			// Those that have exited can be named too.
-			indexes = ranksOf(0, s.job.Size)
+			indexes = numbering{perProcess: s.job.Size}.of(0)
 		}
 		report = true
 		for _, index := range indexes {
 			if !peers[index] {
-				absent = append(absent, ranksOf(index, s.opts.RanksPerProcess)...)
+				absent = append(absent, s.job.ranks.of(index)...)
 			} else if index < s.job.Index {
 				report = false
 			}
@@ -233,12 +234,12 @@ func (s *session) stuckInMPI(c cause) (Failure, bool) {
 }
 
 func (s *session) who() string {
-	return results.RankList(ranksOf(s.job.Index, s.opts.RanksPerProcess)) + " on " + s.job.Host
+	return results.RankList(s.job.Ranks()) + " on " + s.job.Host
 }
 
 // ownFailure is a failure of which this process knows only its own side.
 func (s *session) ownFailure(kind Kind, code int, text string) Failure {
 	headline, _, _ := strings.Cut(text, "\n")
-	self := account{state: s.state(), status: Waiting}.process(s.job.Index, s.opts.RanksPerProcess)
+	self := account{state: s.state(), status: Waiting}.process(s.job.Index, s.job.ranks)
 	return Failure{Kind: kind, Code: code, Cause: s.job.Index, Headline: headline, Text: text, Processes: []Process{self}}
 }

@@ -4,6 +4,7 @@
 package launcher
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -118,6 +119,21 @@ func Run(opts Options, hooks Hooks, work func(*Job) error) (int, error) {
 		return s.runMPI()
 	}
 	return s.runAddressed()
+}
+
+// RunAlone is Run for a job of this process alone, within a program that goes on
+// afterwards. It looks for no launcher and catches no signal. Instead, the end of
+// ctx fails the job as SIGINT would.
+func RunAlone(ctx context.Context, opts Options, hooks Hooks, work func(*Job) error) (int, error) {
+	if opts.Procs != 0 || opts.Coordinator != "" || opts.Rank != 0 || opts.World != 0 || opts.MPILib != "" {
+		return exitUsage, errors.New("a job of this process alone cannot start or join other processes")
+	}
+	signals := make(chan os.Signal, 1)
+	defer context.AfterFunc(ctx, func() { signals <- syscall.SIGINT })()
+	s := newSession(opts, hooks, work)
+	s.signals = signals
+	s.setPlace(place.Place{Launcher: place.None, Size: 1})
+	return s.coordinate(nil, nil)
 }
 
 func (o Options) place() (place.Place, error) {

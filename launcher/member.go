@@ -21,7 +21,7 @@ type member struct {
 	leader   hello // process 0's
 	exit     *Exit // how process 0 ended, if a parent told
 	quiet    time.Duration
-	alarm    *cause
+	raised   *cause
 	// patience, once the job is failing, replaces the silence limit: process 0
 	// sends no heartbeats then, and the ending must be bounded even with -T 0.
 	patience time.Duration
@@ -90,11 +90,11 @@ func (m *member) raise(c *cause) {
 	if c == nil || m.patience > 0 {
 		return
 	}
-	m.alarm, m.patience = c, m.quiet+2*gatherLimit
+	m.raised, m.patience = c, m.quiet+2*gatherLimit
 	if silence := m.job.limits.silence(); silence > 0 {
 		m.patience = min(m.patience, silence+m.job.limits.beat())
 	}
-	m.conn.Send(frame(kindAlarm, c))
+	m.conn.Send(frame(kindTrouble, c))
 }
 
 func (m *member) read() {
@@ -135,14 +135,14 @@ func (m *member) handle(e event) (*verdict, error) {
 	case kindWelcome:
 		var w welcome
 		if w, err = decode[welcome](e.frame); err == nil && !m.welcomed {
-			m.welcomed, m.reports = true, w.Deputy == m.job.Index
+			m.welcomed, m.reports = true, w.Standby == m.job.Index
 			m.start(w)
 		}
 	case kindQuery:
 		var c cause
 		c, err = decode[cause](e.frame)
 		m.patience = endingLimit
-		go func() { m.conn.Send(frame(kindState, m.testify(c))) }()
+		go func() { m.conn.Send(frame(kindState, m.finalState(c))) }()
 	case kindEnd:
 		v, err := decode[verdict](e.frame)
 		return &v, err
@@ -192,15 +192,15 @@ func (m *member) orphaned(err error) (int, error) {
 		leader.status, leader.fate = Dead, fate(err, m.exit)
 	}
 	c := cause{Kind: Lost}
-	if m.alarm != nil {
-		c = *m.alarm
+	if m.raised != nil {
+		c = *m.raised
 	}
 	accounts := make([]account, m.job.Index+1)
 	for i := range accounts {
 		accounts[i].unknown = true
 	}
-	accounts[0], accounts[m.job.Index] = leader, account{state: m.testify(cause{Kind: Lost})}
-	f := diagnose(c, accounts, m.opts.RanksPerProcess, m.job.Index)
+	accounts[0], accounts[m.job.Index] = leader, account{state: m.finalState(cause{Kind: Lost})}
+	f := diagnose(c, accounts, m.job.ranks, m.job.Index)
 	// If process 0 was only suspended, it must not wake to blame everyone else.
 	v := f.verdict()
 	v.Reported = m.reports

@@ -12,10 +12,10 @@ import (
 // command to run or a file to open.
 const (
 	// From a member to process 0.
-	kindValue byte = iota + 1 // the caller's value
-	kindDone                  // state: work has returned, without failing the job
-	kindAlarm                 // cause
-	kindState                 // state, in answer to kindQuery
+	kindValue   byte = iota + 1 // the caller's value
+	kindDone                    // state: work has returned, without failing the job
+	kindTrouble                 // cause
+	kindState                   // state, in answer to kindQuery
 
 	// From process 0 to a member.
 	kindWelcome // welcome: all have joined
@@ -45,7 +45,7 @@ type welcome struct {
 	LocalIndex int
 	LocalPids  []int
 	Hosts      int
-	Deputy     int // the process that reports if process 0 is lost
+	Standby    int // the process that reports if process 0 is lost
 }
 
 // A state is what a process says of itself.
@@ -91,6 +91,7 @@ type ticket struct {
 	// From a parent only:
 	Launcher    string `json:",omitempty"`
 	Index, Size int
+	RankNames   []int `json:",omitempty"`
 	Nested      bool  `json:",omitempty"`
 	Listeners   []int `json:",omitempty"` // process 0's inherited sockets
 }

@@ -13,6 +13,9 @@ import (
 type Task struct {
 	Job         int // tasks with the same number, in whichever process, form one job
 	Index, Size int // the process's place in that job
+	// RankNames, if set, has for each rank of that job the number by which people
+	// know it, such as its rank in the outer job. Reports use those numbers.
+	RankNames []int
 
 	Args           []string   // the command line, without the program's name
 	Env            []string   // NAME=VALUE, added to this process's environment
@@ -20,12 +23,12 @@ type Task struct {
 	ExtraFiles     []*os.File // become files 3, 4 and so on
 }
 
-type seat struct{ Job, Index, Size int }
+type taskPlace struct{ Job, Index, Size int }
 
-// A booking is what one process says of its tasks.
-type booking struct {
-	Host  string
-	Seats []seat
+// A taskList is what one process says of its tasks.
+type taskList struct {
+	Host   string
+	Places []taskPlace
 }
 
 // Nested runs jobs inside this one. Every process calls it, with the tasks that
@@ -40,11 +43,11 @@ func (j *Job) Nested(tasks []Task) ([]Exit, error) {
 	defer j.Enter(j.position().Phase)
 	j.Enter(Phase{Name: "the start of nested jobs"})
 	j.nested++
-	mine := booking{Host: j.Host}
+	mine := taskList{Host: j.Host}
 	for _, task := range tasks {
-		mine.Seats = append(mine.Seats, seat{task.Job, task.Index, task.Size})
+		mine.Places = append(mine.Places, taskPlace{task.Job, task.Index, task.Size})
 	}
-	oneHost, err := Scatter(j, mine, checkBookings)
+	oneHost, err := Scatter(j, mine, checkTasks)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func (j *Job) Nested(tasks []Task) ([]Exit, error) {
 	v := supervisor{limits: j.limits, events: make(chan childEvent, 2*len(tasks))}
 	defer j.running.clear()
 	for i, task := range tasks {
-		t := ticket{Addresses: offers[i].Addresses, Launcher: j.Launcher, Index: task.Index, Size: task.Size, Nested: true,
+		t := ticket{Addresses: offers[i].Addresses, Launcher: j.Launcher, Index: task.Index, Size: task.Size, RankNames: task.RankNames, Nested: true,
 			Key: control.DeriveKey(j.key, fmt.Sprintf("nested %d %d", j.nested, task.Job))}
 		c, err := j.running.start(task, t, listeners[i], v.events)
 		if err != nil {
@@ -92,23 +95,23 @@ func (j *Job) Nested(tasks []Task) ([]Exit, error) {
 	return exits, nil
 }
 
-func (b *brood) wasKilled() bool {
+func (b *childSet) wasKilled() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.killed
 }
 
-// checkBookings makes sure that every nested job is whole. For each seat it
+// checkTasks makes sure that every nested job is whole. For each task it
 // returns whether that job is on one host.
-func checkBookings(bookings []booking) ([][]bool, error) {
+func checkTasks(lists []taskList) ([][]bool, error) {
 	type plan struct {
 		size  int
 		taken map[int]bool
 		hosts map[string]bool
 	}
 	plans := map[int]plan{}
-	for _, b := range bookings {
-		for _, s := range b.Seats {
+	for _, b := range lists {
+		for _, s := range b.Places {
 			p, ok := plans[s.Job]
 			if !ok {
 				p = plan{s.Size, map[int]bool{}, map[string]bool{}}
@@ -120,9 +123,9 @@ func checkBookings(bookings []booking) ([][]bool, error) {
 			p.taken[s.Index], p.hosts[b.Host] = true, true
 		}
 	}
-	oneHost := make([][]bool, len(bookings))
-	for i, b := range bookings {
-		for _, s := range b.Seats {
+	oneHost := make([][]bool, len(lists))
+	for i, b := range lists {
+		for _, s := range b.Places {
 			p := plans[s.Job]
 			if len(p.taken) < p.size {
 				return nil, fmt.Errorf("nested job %d has only %d of its %d processes", s.Job, len(p.taken), p.size)

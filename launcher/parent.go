@@ -60,7 +60,7 @@ func (s *session) conclude(v supervisor) int {
 		return code
 	}
 	f := Failure{Kind: Lost, Code: exitLost, Cause: c.ticket.Index, Reporting: true}
-	ranks := ranksOf(f.Cause, s.opts.RanksPerProcess)
+	ranks := s.job.ranks.of(f.Cause)
 	f.Headline = fmt.Sprintf("%s on %s %s", results.RankList(ranks), s.job.Host, c.exit)
 	if v.signal != 0 {
 		f.Kind, f.Code, f.Headline = Signal, 128+int(v.signal), "stopped by "+signalName(v.signal)
@@ -123,7 +123,7 @@ func (c *child) allow(d time.Duration) {
 	}
 }
 
-func (c *child) putDown() {
+func (c *child) killAsHung() {
 	if c.exit == nil && !c.hung {
 		c.hung, c.grace = true, endingLimit
 		_ = c.process.Kill() // it may be gone already
@@ -145,7 +145,7 @@ func (v *supervisor) inspect(c *child, dt time.Duration) {
 	// The extra time lets its job name it first. A child with a longer deadline
 	// of its own may also beat less often than this process would.
 	if limit > 0 && c.quiet > limit+2*gatherLimit {
-		c.putDown()
+		c.killAsHung()
 	}
 	if c.grace <= 0 {
 		return
@@ -154,7 +154,7 @@ func (v *supervisor) inspect(c *child, dt time.Duration) {
 		// Not even SIGKILL ends a process that is stuck in the driver.
 		v.noteExit(c, Exit{Pid: c.process.Pid, Signal: syscall.SIGKILL})
 	} else if c.grace <= 0 {
-		c.putDown()
+		c.killAsHung()
 	}
 }
 

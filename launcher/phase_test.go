@@ -80,7 +80,7 @@ func TestReportOfALargeJobIsShort(t *testing.T) {
 	for i := range accounts {
 		accounts[i].state = state{Host: "node", Code: 3, Error: strings.Repeat("e", 1+i%100)}
 	}
-	f := diagnose(cause{Kind: Error}, accounts, 1, 0)
+	f := diagnose(cause{Kind: Error}, accounts, numbering{perProcess: 1}, 0)
 	if lines := strings.Count(f.Text, "\n"); lines > 8 || !strings.Contains(f.Text, "and 190 more") {
 		t.Errorf("the report is:\n%s", f.Text)
 	}
@@ -96,15 +96,15 @@ func TestOnlyTheFurthestBehindHasStopped(t *testing.T) {
 		"rank 0 on h stopped":    {at(1, 20, false), at(2, 0, false)},
 		"ranks 1-2 on h stopped": {at(1, 20, true), at(1, 20, false), at(1, 20, false)},
 	} {
-		if f := diagnose(cause{Kind: Deadline, Index: 1}, accounts, 1, 0); !strings.HasPrefix(f.Headline, want) {
+		if f := diagnose(cause{Kind: Deadline, Index: 1}, accounts, numbering{perProcess: 1}, 0); !strings.HasPrefix(f.Headline, want) {
 			t.Errorf("got %q, want %q", f.Headline, want)
 		}
 	}
 }
 
 func TestBrokenNestedJobsAreRefused(t *testing.T) {
-	for _, seats := range [][]seat{{{0, 0, 2}}, {{0, 0, 2}, {0, 0, 2}}, {{0, 0, 2}, {0, 1, 3}}, {{0, 1, 1}}} {
-		if _, err := checkBookings([]booking{{"h", seats}}); err == nil {
+	for _, seats := range [][]taskPlace{{{0, 0, 2}}, {{0, 0, 2}, {0, 0, 2}}, {{0, 0, 2}, {0, 1, 3}}, {{0, 1, 1}}} {
+		if _, err := checkTasks([]taskList{{"h", seats}}); err == nil {
 			t.Errorf("%v was accepted", seats)
 		}
 	}
@@ -113,10 +113,10 @@ func TestBrokenNestedJobsAreRefused(t *testing.T) {
 // Whatever a member says, process 0 must be able to write a report from it.
 func FuzzMessages(f *testing.F) {
 	for kind, message := range map[byte]any{
-		kindAlarm: cause{Kind: Deadline, Index: 7, Limit: time.Second},
-		kindState: state{Host: "h", Issued: []int64{1, 2, 3}, Code: 3, Error: "e", Evidence: json.RawMessage("1")},
-		kindDone:  state{Code: 1},
-		kindEnd:   verdict{Code: 4, Kind: Lost, Reported: true},
+		kindTrouble: cause{Kind: Deadline, Index: 7, Limit: time.Second},
+		kindState:   state{Host: "h", Issued: []int64{1, 2, 3}, Code: 3, Error: "e", Evidence: json.RawMessage("1")},
+		kindDone:    state{Code: 1},
+		kindEnd:     verdict{Code: 4, Kind: Lost, Reported: true},
 	} {
 		f.Add(kind, frame(kind, message).Body)
 	}
@@ -133,7 +133,7 @@ func FuzzMessages(f *testing.F) {
 		if c == nil {
 			c = &cause{Kind: Deadline}
 		}
-		if f := diagnose(*c, []account{{}, p.account(), h.peers[2].account()}, 2, 0); f.Code == 0 || f.Text == "" {
+		if f := diagnose(*c, []account{{}, p.account(), h.peers[2].account()}, numbering{perProcess: 2}, 0); f.Code == 0 || f.Text == "" {
 			t.Errorf("the failure is %+v", f)
 		}
 	})

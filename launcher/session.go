@@ -52,7 +52,7 @@ func newSession(opts Options, hooks Hooks, work func(*Job) error) *session {
 	if err != nil {
 		host = "unknown"
 	}
-	job := &Job{Host: host, key: control.NewKey(), at: position{Phase: joining}}
+	job := &Job{Host: host, ranks: numbering{perProcess: opts.RanksPerProcess}, key: control.NewKey(), at: position{Phase: joining}}
 	return &session{opts: opts, hooks: hooks, work: work, job: job, pid: os.Getpid(), returned: make(chan struct{})}
 }
 
@@ -114,8 +114,8 @@ func (s *session) signalled(sig os.Signal) *cause {
 	return &cause{Kind: Signal, Index: s.job.Index, Signal: number}
 }
 
-// testify returns this process's last word on a failure.
-func (s *session) testify(c cause) state {
+// finalState returns this process's last word on a failure.
+func (s *session) finalState(c cause) state {
 	// Even one that waits in an exchange may have its reply on the way.
 	if c.Kind == Error && s.job.position().Phase != joining {
 		select {

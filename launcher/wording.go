@@ -30,11 +30,11 @@ func signalName(sig syscall.Signal) string {
 
 // who names the ranks of some processes, by host. Of a stopped process it names
 // only the ranks that are behind.
-func (q inquest) who(indexes ...int) string {
+func (q diagnosis) who(indexes ...int) string {
 	hostOf := map[int]string{}
 	var hostless []int
 	for _, i := range indexes {
-		a, ranks := q.accounts[i], ranksOf(i, q.perProcess)
+		a, ranks := q.accounts[i], q.ranks.of(i)
 		if a.status == Stopped {
 			ranks = a.behind
 		}
@@ -57,7 +57,7 @@ func (q inquest) who(indexes ...int) string {
 }
 
 // during gives the phase that the job was in.
-func (q inquest) during() string { return "during " + q.accounts[q.reporter].At.Phase.String() }
+func (q diagnosis) during() string { return "during " + q.accounts[q.reporter].At.Phase.String() }
 
 // grouped writes a line for each set of processes that share a key, in order.
 func grouped(indexes []int, key func(int) string, line func(key string, indexes []int) string) []string {
@@ -82,7 +82,7 @@ func grouped(indexes []int, key func(int) string, line func(key string, indexes 
 }
 
 // roll lists the processes of the given statuses, with what is known of each.
-func (q inquest) roll(statuses ...Status) []string {
+func (q diagnosis) roll(statuses ...Status) []string {
 	labels := map[Status]string{Dead: "stopped", Silent: "stopped", Absent: "missing"}
 	var lines []string
 	for _, status := range statuses {
@@ -101,7 +101,7 @@ func (q inquest) roll(statuses ...Status) []string {
 	return lines
 }
 
-func (q inquest) detail(index int) string {
+func (q diagnosis) detail(index int) string {
 	switch a := q.accounts[index]; a.status {
 	case Dead:
 		return ", which " + a.fate
@@ -117,12 +117,12 @@ func (q inquest) detail(index int) string {
 }
 
 // withOthers puts every process between a headline and advice.
-func (q inquest) withOthers(headline string, advice ...string) []string {
+func (q diagnosis) withOthers(headline string, advice ...string) []string {
 	lines := append([]string{headline}, q.roll(Dead, Silent, Stopped, Absent, Failed, Waiting)...)
 	// A process with several ranks may have stopped in only some of them.
 	ahead := map[int]string{}
 	for _, i := range q.having(Stopped) {
-		for _, rank := range ranksOf(i, q.perProcess) {
+		for _, rank := range q.ranks.of(i) {
 			if !slices.Contains(q.accounts[i].behind, rank) {
 				ahead[rank] = q.accounts[i].Host
 			}
@@ -132,12 +132,12 @@ func (q inquest) withOthers(headline string, advice ...string) []string {
 		lines = append(lines, "waiting: "+results.RanksByHost(ahead))
 	}
 	if q.reporter != 0 {
-		lines = append(lines, "rank 0 coordinates the job, so nothing is known of any other rank")
+		lines = append(lines, q.ranks.leader()+" coordinates the job, so nothing is known of any other rank")
 	}
 	return slices.Concat(lines, q.roll(Finished), advice)
 }
 
-func (q inquest) signalText() []string {
+func (q diagnosis) signalText() []string {
 	headline := fmt.Sprintf("stopped by %s %s", signalName(q.cause.Signal), q.during())
 	if len(q.accounts) == 1 {
 		return []string{headline}
@@ -145,13 +145,13 @@ func (q inquest) signalText() []string {
 	return append([]string{headline, "the signal came first to " + q.who(q.cause.Index)}, q.roll(Dead, Silent, Absent)...)
 }
 
-func (q inquest) deadText(first int) []string {
+func (q diagnosis) deadText(first int) []string {
 	a := q.accounts[first]
 	advice := "look for its last words above, and in that host's kernel log (dmesg) for a crash or a lack of memory"
 	return q.withOthers(fmt.Sprintf("%s %s %s", q.who(first), a.fate, q.during()), advice)
 }
 
-func (q inquest) silentText() []string {
+func (q diagnosis) silentText() []string {
 	silent := q.having(Silent)
 	advice := "the process is suspended or frozen: look at its state with ps"
 	here := q.accounts[q.reporter].Host
@@ -175,7 +175,7 @@ func (q inquest) silentText() []string {
 	return q.withOthers(fmt.Sprintf("%s stopped answering %s", q.who(silent...), q.during()), advice)
 }
 
-func (q inquest) missingText() []string {
+func (q diagnosis) missingText() []string {
 	absent := q.having(Absent)
 	return []string{
 		fmt.Sprintf("%s did not join within %s: only %d of %d processes did", q.who(absent...), seconds(q.cause.Limit), len(q.accounts)-len(absent), len(q.accounts)),
@@ -184,21 +184,21 @@ func (q inquest) missingText() []string {
 	}
 }
 
-func (q inquest) deadlineText(first int) []string {
+func (q diagnosis) deadlineText(first int) []string {
 	phase, limit := q.accounts[first].At.Phase, seconds(q.cause.Limit)
 	const slow = "if the job is only slow, -T allows more time, and -T 0 any time"
 	if stopped := q.having(Stopped); len(stopped) > 0 {
 		return q.withOthers(fmt.Sprintf("%s stopped during %s: the deadline of %s passed", q.who(stopped...), phase, limit), slow)
 	}
 	headline := fmt.Sprintf("the deadline of %s passed during %s", limit, phase)
-	if len(q.accounts)*q.perProcess == 1 {
+	if len(q.accounts)*q.ranks.perProcess == 1 {
 		return q.withOthers(headline, slow)
 	}
 	return q.withOthers(headline, "no rank is behind the others, so suspect what lies between them: run ncclbench doctor", slow)
 }
 
 // errorText gives the first error in full, and folds those that repeat it.
-func (q inquest) errorText() []string {
+func (q diagnosis) errorText() []string {
 	first := q.accounts[q.cause.Index]
 	lines := []string{strings.TrimRight(first.Error, "\n")}
 	if first.At.Judged || len(q.accounts) == 1 && first.At.Phase.Collective == "" {

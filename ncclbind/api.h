@@ -45,11 +45,14 @@ typedef struct {
   X(1, cuMemcpyDtoH_v2, void *, nb_address, size_t) \
   X(1, cuMemcpyDtoDAsync_v2, nb_address, nb_address, size_t, nb_handle) \
   X(1, cuStreamCreate, nb_handle *, unsigned) \
+  X(1, cuStreamDestroy_v2, nb_handle) \
   X(1, cuStreamQuery, nb_handle) \
   X(1, cuEventCreate, nb_handle *, unsigned) \
+  X(1, cuEventDestroy_v2, nb_handle) \
   X(1, cuEventRecord, nb_handle, nb_handle) \
   X(1, cuEventElapsedTime, float *, nb_handle, nb_handle) \
   X(1, cuModuleLoadData, nb_handle *, const void *) \
+  X(1, cuModuleUnload, nb_handle) \
   X(1, cuModuleGetFunction, nb_handle *, nb_handle, const char *) \
   X(1, cuLaunchKernel, nb_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, nb_handle, void **, void **) \
   X(0, cuStreamBeginCapture_v2, nb_handle, int) \

@@ -21,6 +21,8 @@ static int give_up(nb_team *t, const char *why) {
   return -1;
 }
 
+static int aborted(const nb_team *t) { return __atomic_load_n(t->aborted, __ATOMIC_RELAXED); }
+
 // nb_wait polls until every rank's stream is idle. A blocking wait would miss
 // NCCL's asynchronous errors, and could not be aborted.
 int nb_wait(nb_team *t) {
@@ -30,7 +32,7 @@ int nb_wait(nb_team *t) {
       int status = r->fault == NB_HANG ? NB_CUDA_NOT_READY : t->cuda->cuStreamQuery(r->stream);
       if (status == 0) break;
       if (status != NB_CUDA_NOT_READY) return nb_cuda_failed(t, r, "cuStreamQuery", status);
-      if (__atomic_load_n(t->aborted, __ATOMIC_RELAXED)) return give_up(t, "aborted");
+      if (aborted(t)) return give_up(t, "aborted");
       // The rank that failed may not be the one that is being waited for.
       EACH_RANK(other) {
         NCCL(other, ncclCommGetAsyncError, other->comm, &status);
@@ -47,7 +49,7 @@ int nb_wait(nb_team *t) {
 static int meet(nb_team *t) {
   int64_t before = __atomic_fetch_add(t->arrivals, 1, __ATOMIC_ACQ_REL), all = (before / t->teams + 1) * t->teams;
   while (__atomic_load_n(t->arrivals, __ATOMIC_ACQUIRE) < all) {
-    if (__atomic_load_n(t->aborted, __ATOMIC_RELAXED)) return give_up(t, "aborted");
+    if (aborted(t)) return give_up(t, "aborted");
     sched_yield();
   }
   return 0;
@@ -72,6 +74,8 @@ static int make_call(nb_team *t, const nb_batch *b, const nb_call *c, uint64_t s
   case NB_COPY:
     if (t->count > 1) CUDA(r, cuCtxSetCurrent, r->context);
     CUDA(r, cuMemcpyDtoDAsync_v2, to, from, c->count * b->element_size, r->stream);
+    break;
+  default: return give_up(t, "the NCCL backend does not know one of the batch's calls");
   }
   return 0;
 }
@@ -117,8 +121,8 @@ static int record(nb_team *t, const nb_batch *b, int event) {
   return 0;
 }
 
-// dawdle acts out a slow rank, at the end of an iteration that began at the given time.
-static int dawdle(nb_team *t, double began) {
+// act_slow acts out a slow rank, at the end of an iteration that began at the given time.
+static int act_slow(nb_team *t, double began) {
   TRY(nb_wait(t));
   usleep((useconds_t)(1e3 + 3e6 * (now() - began)));
   return 0;
@@ -135,14 +139,15 @@ static int slow(const nb_team *t) {
 static int events_per_iter(const nb_batch *b) { return b->blocking == UNTIMED_BARRIER_EACH ? 2 : 1; }
 
 static int time_stream(nb_team *t, nb_batch *b, const nb_call *calls) {
-  int step = events_per_iter(b), dawdles = slow(t);
+  int step = events_per_iter(b), is_slow = slow(t);
   if (b->timed) TRY(align(t, b));
   double start = now(), excluded = 0;
   for (int iter = 0; iter < b->iters; iter++) {
-    double began = dawdles ? now() : 0;
+    double began = is_slow ? now() : 0;
+    if (aborted(t)) return give_up(t, "aborted");
     TRY(record(t, b, step * iter));
     TRY(issue(t, b, calls, (uint64_t)iter * b->aggregate, b->aggregate));
-    if (dawdles) TRY(dawdle(t, began));
+    if (is_slow) TRY(act_slow(t, began));
     if (b->blocking) TRY(nb_wait(t));
     if (b->blocking == BARRIER_EACH) TRY(align(t, b));
     if (b->blocking == UNTIMED_BARRIER_EACH) {
@@ -171,13 +176,13 @@ static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
   // Instantiating can wait for the GPU to be idle. Where threads share one, a
   // kernel that another has launched would in turn be waiting for this one's.
   TRY(meet(t));
-  int dawdles = slow(t);
+  int is_slow = slow(t);
   if (b->timed) TRY(align(t, b));
   double start = now();
   for (int launch = 0; launch < b->graph; launch++) {
-    double began = dawdles ? now() : 0;
+    double began = is_slow ? now() : 0;
     EACH_RANK(r) CUDA(r, cuGraphLaunch, r->executable, r->stream);
-    if (dawdles) TRY(dawdle(t, began));
+    if (is_slow) TRY(act_slow(t, began));
   }
   b->host = now() - start;
   TRY(nb_wait(t));
@@ -189,18 +194,18 @@ static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
   return 0;
 }
 
-// prepare readies a rank for the batch. Its events are made once, as the
-// batches that time iterations all have the same number of them.
+// prepare readies a rank for the batch. Its events are kept for later batches.
 static int prepare(nb_team *t, const nb_batch *b, nb_rank *r) {
   __atomic_store_n(&r->issued, 0, __ATOMIC_RELAXED);
   CUDA(r, cuCtxSetCurrent, r->context);
   r->op = b->op;
   const int host_immediate = 1;
   if (b->op == NB_MUL_SUM) NCCL(r, ncclRedOpCreatePreMulSum, &r->op, &r->scalar, b->datatype, host_immediate, r->comm);
-  if (!b->per_iter || r->events) return 0;
-  size_t events = (size_t)events_per_iter(b) * b->iters + 1;
-  if (!(r->events = calloc(events, sizeof *r->events))) return give_up(t, "no memory for the iterations' events");
-  for (size_t i = 0; i < events; i++) CUDA(r, cuEventCreate, &r->events[i], 0);
+  size_t needed = b->per_iter ? (size_t)events_per_iter(b) * b->iters + 1 : 0;
+  if (needed <= r->event_count) return 0;
+  nb_handle *events = realloc(r->events, needed * sizeof *events);
+  if (!events) return give_up(t, "no memory for the iterations' events");
+  for (r->events = events; r->event_count < needed; r->event_count++) CUDA(r, cuEventCreate, &events[r->event_count], 0);
   return 0;
 }
 

@@ -16,7 +16,9 @@ const shortBelow = 64 << 20
 
 // Run runs a batch, as one call into C on each thread.
 func (g *GPUs) Run(b backend.Batch) ([]backend.Timing, error) {
-	g.inside.Lock()
+	if err := g.enter(); err != nil {
+		return nil, err
+	}
 	defer g.inside.Unlock()
 	timings := make([]backend.Timing, len(g.ranks))
 	g.quiet.Between(b.Timed, b.Stirred)

@@ -12,7 +12,9 @@ import (
 
 // Fill writes each rank's segments, in order.
 func (g *GPUs) Fill(segments [][]backend.Segment) error {
-	g.inside.Lock()
+	if err := g.enter(); err != nil {
+		return err
+	}
 	defer g.inside.Unlock()
 	for rank, t := range g.singles {
 		for _, s := range segments[rank] {
@@ -31,7 +33,9 @@ func (g *GPUs) Fill(segments [][]backend.Segment) error {
 // do. That matters: once a second stream has been used, each operation of a batch
 // takes the GPU about 0.4 us longer.
 func (g *GPUs) Check(segments [][]backend.Segment) ([]backend.Verdict, error) {
-	g.inside.Lock()
+	if err := g.enter(); err != nil {
+		return nil, err
+	}
 	defer g.inside.Unlock()
 	for rank, t := range g.singles {
 		tally := g.ranks[rank].scratch

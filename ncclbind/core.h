@@ -10,7 +10,7 @@
 // One rank's device state.
 typedef struct {
   int ordinal, rank; // the CUDA device, and the rank within the communicator
-  nb_handle context, stream, comm, kernels[4];
+  nb_handle context, stream, comm, module, kernels[4];
   nb_address buffers[2];
   nb_handle registrations[2];
   nb_address scratch; // the check's tally, then the buffers of the aligning collective
@@ -20,6 +20,7 @@ typedef struct {
   uint64_t scalar;
   int64_t issued; // read by other threads
   nb_handle *events, graph, executable;
+  size_t event_count;
 } nb_rank;
 
 // A team is the ranks that one thread drives. A function that takes one returns
@@ -77,7 +78,7 @@ int nb_start_driver(nb_team *t, int *version, int *devices);
 int nb_describe(nb_team *t, int ordinal, nb_device *d);
 int nb_new_id(nb_team *t, nb_unique_id *id);
 int nb_attach(nb_team *t, int null_stream);
-int nb_load_kernel(nb_team *t, const char *ptx, nb_handle *module, int index, const char *name);
+int nb_load_kernel(nb_team *t, const char *ptx, int index, const char *name);
 int nb_connect(nb_team *t, const nb_group *g);
 int nb_free_memory(nb_team *t, size_t *bytes);
 int nb_allocate(nb_team *t, const size_t bytes[2], int ranks, int registration);

@@ -17,6 +17,7 @@ func (g *GPUs) Lacks(feature backend.Feature) error {
 	var since results.Version
 	present := true
 	switch feature {
+	case backend.ParallelInit, "int8", "uint8", "int32", "uint32", "int64", "uint64", "half", "float", "double", "sum", "prod", "max", "min":
 	case backend.AggregatedSends:
 		since = 20800
 	case backend.Graphs:
@@ -52,6 +53,8 @@ func (g *GPUs) Lacks(feature backend.Feature) error {
 		since, present = 22800, nccl.ncclCommInitRankConfig != nil
 	case backend.RootedCalls:
 		since, present = 22800, nccl.ncclAlltoAll != nil && nccl.ncclGather != nil && nccl.ncclScatter != nil
+	default:
+		return fmt.Errorf("the NCCL backend does not know the feature %q", feature)
 	}
 	if g.library.Version < since {
 		return fmt.Errorf("NCCL %v lacks %s, which came with %d.%d", g.library.Version, feature, since/10000, since/100%100)

@@ -36,6 +36,15 @@ type GPUs struct {
 	inside sync.Mutex
 }
 
+// enter takes the lock, unless the ranks have been aborted.
+func (g *GPUs) enter() error {
+	if g.inside.Lock(); atomic.LoadInt32(g.aborted) != 0 {
+		g.inside.Unlock()
+		return errors.New("aborted")
+	}
+	return nil
+}
+
 // Open returns a backend with one rank on each of the driver's devices listed.
 // It locks the calling goroutine to its thread, which becomes the ranks' first.
 func Open(driver *Driver, library *Library, devices []int) *GPUs {
@@ -64,10 +73,12 @@ func (g *GPUs) teams(n int) []team {
 // Devices lists each rank's GPU.
 func (g *GPUs) Devices() []backend.Device { return g.devices }
 
-// Attach creates each rank's context and stream. The card is the communicator's
+// Attach creates each rank's context and stream. The endpoint is the communicator's
 // id in the process that has its first rank, and empty elsewhere.
 func (g *GPUs) Attach(group backend.Group) ([]byte, error) {
-	g.inside.Lock()
+	if err := g.enter(); err != nil {
+		return nil, err
+	}
 	defer g.inside.Unlock()
 	g.group, g.threads = group, g.teams(group.Threads)
 	for range group.Threads - 1 {
@@ -96,10 +107,9 @@ func (g *GPUs) Attach(group backend.Group) ([]byte, error) {
 func loadKernels(t team) error {
 	ptx := C.CString(kernels.PTX)
 	defer C.free(unsafe.Pointer(ptx))
-	var module C.nb_handle
 	for i, name := range kernels.Names() {
 		cname := C.CString(name)
-		err := t.err(C.nb_load_kernel(t.c, ptx, &module, C.int(i), cname))
+		err := t.err(C.nb_load_kernel(t.c, ptx, C.int(i), cname))
 		C.free(unsafe.Pointer(cname))
 		if err != nil {
 			return err
@@ -109,14 +119,16 @@ func loadKernels(t team) error {
 }
 
 // Connect creates the communicators.
-func (g *GPUs) Connect(cards [][]byte) error {
-	g.inside.Lock()
+func (g *GPUs) Connect(endpoints [][]byte) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
 	defer g.inside.Unlock()
 	group := C.nb_group{ranks: C.int(g.group.Ranks), cta_policy: -1, peers: -1}
-	if len(cards) != 1 || len(cards[0]) != C.sizeof_nb_unique_id {
+	if len(endpoints) != 1 || len(endpoints[0]) != C.sizeof_nb_unique_id {
 		return errors.New("the communicator's id did not arrive whole")
 	}
-	group.id = *(*C.nb_unique_id)(unsafe.Pointer(&cards[0][0]))
+	group.id = *(*C.nb_unique_id)(unsafe.Pointer(&endpoints[0][0]))
 	// Before 2.27 the config holds nothing to set; 2.30 is the layout that api.h knows.
 	if v := g.library.Version; v >= 22700 && g.library.api.ncclCommInitRankConfig != nil {
 		group.version = C.int(min(v, 23000))
@@ -136,7 +148,9 @@ func (g *GPUs) Connect(cards [][]byte) error {
 
 // FreeMemory asks the driver how much memory each rank's GPU has left.
 func (g *GPUs) FreeMemory() ([]int64, error) {
-	g.inside.Lock()
+	if err := g.enter(); err != nil {
+		return nil, err
+	}
 	defer g.inside.Unlock()
 	free := make([]int64, len(g.ranks))
 	return free, g.all.err(C.nb_free_memory(g.all.c, (*C.size_t)(unsafe.Pointer(&free[0]))))
@@ -144,7 +158,9 @@ func (g *GPUs) FreeMemory() ([]int64, error) {
 
 // Allocate makes the buffers, and registers them if the group asks for that.
 func (g *GPUs) Allocate(bytes [2]int64) error {
-	g.inside.Lock()
+	if err := g.enter(); err != nil {
+		return err
+	}
 	defer g.inside.Unlock()
 	sizes := [2]C.size_t{C.size_t(bytes[0]), C.size_t(bytes[1])}
 	return g.all.err(C.nb_allocate(g.all.c, &sizes[0], C.int(g.group.Ranks), C.int(g.group.Register)))
@@ -162,6 +178,7 @@ func (g *GPUs) Close() error {
 	for _, w := range g.workers {
 		close(w)
 	}
+	g.workers = nil
 	return g.all.err(C.nb_close(g.all.c, C.int(g.group.Register)))
 }
 
@@ -170,9 +187,10 @@ func (g *GPUs) Close() error {
 // the end of the process to clear away.
 func (g *GPUs) Abort() {
 	atomic.StoreInt32(g.aborted, 1)
+	defer g.quiet.Release()
 	for range 50 {
-		// The lock is kept, so that any later call parks.
 		if g.inside.TryLock() {
+			defer g.inside.Unlock()
 			// One rank's abort can wait for the kernels of another on its GPU.
 			var wg sync.WaitGroup
 			for _, t := range g.singles {

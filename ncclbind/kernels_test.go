@@ -1,9 +1,12 @@
 package ncclbind
 
 import (
+	"log"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 	"unsafe"
 
@@ -13,17 +16,29 @@ import (
 	"ncclbench/ncclbind/stubs"
 )
 
+// A process can load one set of stand-ins, so the tests share it.
+var (
+	standIns      string
+	buildStandIns = sync.OnceValue(func() error { return stubs.Build(standIns) })
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if standIns, err = os.MkdirTemp("", "stand-ins"); err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(standIns)
+	m.Run()
+}
+
 // oneRank sets up a single rank with buffers of so many bytes, on the real GPU
 // or on the stand-ins, which run the kernels' source on the CPU.
 func oneRank(t testing.TB, realGPU bool, bytes int64) *GPUs {
 	t.Helper()
 	driverName, choice := "libcuda.so.1", ""
 	if !realGPU {
-		dir := t.TempDir()
-		if err := stubs.Build(dir); err != nil {
-			t.Fatal(err)
-		}
-		driverName, choice = filepath.Join(dir, driverName), filepath.Join(dir, "nccl")
+		must(t, buildStandIns())
+		driverName, choice = filepath.Join(standIns, driverName), filepath.Join(standIns, "nccl")
 	}
 	driver, err := openDriver(driverName)
 	if realGPU && (err != nil || driver.Devices[0].Name == "Stub GPU") {
@@ -33,9 +48,9 @@ func oneRank(t testing.TB, realGPU bool, bytes int64) *GPUs {
 	library, err := Load(choice)
 	must(t, err)
 	g := Open(driver, library, []int{0})
-	card, err := g.Attach(backend.Group{Ranks: 1, Threads: 1})
+	endpoint, err := g.Attach(backend.Group{Ranks: 1, Threads: 1})
 	must(t, err)
-	must(t, g.Connect([][]byte{card}))
+	must(t, g.Connect([][]byte{endpoint}))
 	must(t, g.Allocate([2]int64{bytes, bytes}))
 	t.Cleanup(func() {
 		must(t, g.Close())

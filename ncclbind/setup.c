@@ -46,12 +46,12 @@ int nb_attach(nb_team *t, int null_stream) {
   return 0;
 }
 
-// nb_load_kernel serves the team's first rank, and loads *module if it is NULL.
-int nb_load_kernel(nb_team *t, const char *ptx, nb_handle *module, int index, const char *name) {
+// nb_load_kernel serves the team's first rank.
+int nb_load_kernel(nb_team *t, const char *ptx, int index, const char *name) {
   nb_rank *r = t->ranks;
   CUDA(r, cuCtxSetCurrent, r->context);
-  if (!*module) CUDA(r, cuModuleLoadData, module, ptx);
-  CUDA(r, cuModuleGetFunction, &r->kernels[index], *module, name);
+  if (!r->module) CUDA(r, cuModuleLoadData, &r->module, ptx);
+  CUDA(r, cuModuleGetFunction, &r->kernels[index], r->module, name);
   return 0;
 }
 
@@ -120,6 +120,23 @@ int nb_allocate(nb_team *t, const size_t bytes[2], int ranks, int registration) 
   return 0;
 }
 
+// release frees all that a rank holds on its GPU but the context, which the whole process shares.
+static int release(nb_team *t, nb_rank *r) {
+  if (!r->context) return 0;
+  CUDA(r, cuCtxSetCurrent, r->context);
+  for (int i = 1; i >= 0 && r->buffers[i]; i--) {
+    if (nccl_allocates(t)) NCCL(r, ncclMemFree, r->buffers[i]);
+    else CUDA(r, cuMemFree_v2, r->buffers[i]);
+  }
+  if (r->scratch) CUDA(r, cuMemFree_v2, r->scratch);
+  for (size_t i = 0; i < r->event_count; i++) CUDA(r, cuEventDestroy_v2, r->events[i]);
+  free(r->events);
+  if (r->module) CUDA(r, cuModuleUnload, r->module);
+  if (r->stream) CUDA(r, cuStreamDestroy_v2, r->stream);
+  r->context = NULL;
+  return 0;
+}
+
 int nb_close(nb_team *t, int registration) {
   EACH_RANK(r) {
     if (!r->comm) continue;
@@ -132,18 +149,13 @@ int nb_close(nb_team *t, int registration) {
     r->comm = NULL;
     NCCL(r, ncclCommDestroy, comm);
   }
-  EACH_RANK(r) {
-    for (int i = 1; i >= 0 && r->buffers[i]; i--) {
-      CUDA(r, cuCtxSetCurrent, r->context);
-      if (nccl_allocates(t)) NCCL(r, ncclMemFree, r->buffers[i]);
-      else CUDA(r, cuMemFree_v2, r->buffers[i]);
-    }
-  }
+  EACH_RANK(r) TRY(release(t, r));
   return 0;
 }
 
 void nb_abort(nb_team *t) {
   EACH_RANK(r) {
     if (r->comm) t->nccl->ncclCommAbort(r->comm);
+    r->comm = NULL;
   }
 }

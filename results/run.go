@@ -109,39 +109,6 @@ type Ceiling struct {
 	Link string `json:"link"`
 }
 
-// Settings are the flags that shape a sweep, with nccl-tests' meanings.
-type Settings struct {
-	Threads      int     `json:"threads"`
-	GPUs         int     `json:"gpus"` // for each thread
-	MinBytes     int64   `json:"min_bytes"`
-	MaxBytes     int64   `json:"max_bytes"`
-	StepBytes    int64   `json:"step_bytes,omitempty"`
-	StepFactor   int64   `json:"step_factor,omitempty"` // wins over StepBytes when above 1
-	Sizes        []int64 `json:"sizes,omitempty"`       // wins over both
-	Warmup       int     `json:"warmup"`
-	Iters        int     `json:"iters"`
-	Aggregate    int     `json:"aggregate"`
-	Checks       int     `json:"checks"`
-	Cycles       int     `json:"cycles,omitempty"` // 0 is endless, or until DurationS
-	DurationS    float64 `json:"duration_s,omitempty"`
-	Average      int     `json:"average"`
-	Blocking     int     `json:"blocking,omitempty"`
-	Graph        int     `json:"graph,omitempty"`
-	Register     int     `json:"register,omitempty"`
-	CTAPolicy    *int    `json:"cta_policy,omitempty"`
-	Unalign      int     `json:"unalign,omitempty"`
-	NullStream   bool    `json:"null_stream,omitempty"`
-	ParallelInit bool    `json:"parallel_init,omitempty"`
-	PerIter      bool    `json:"per_iter,omitempty"`
-	PerIterSkip  int     `json:"per_iter_skip,omitempty"`
-	CPUTime      bool    `json:"cpu_time,omitempty"`
-	Timestamps   bool    `json:"timestamps,omitempty"`
-	Memory       bool    `json:"memory,omitempty"`
-	ShowAlgo     bool    `json:"show_algo,omitempty"`
-	// RequestedMaxBytes is set when MaxBytes had to be lowered to fit in memory.
-	RequestedMaxBytes int64 `json:"requested_max_bytes,omitempty"`
-}
-
 // End closes a run, well or badly.
 type End struct {
 	Time time.Time `json:"time,omitzero"`

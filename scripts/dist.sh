@@ -93,7 +93,7 @@ for arch in amd64 arm64; do
 	program=build/linux-$arch/ncclbench
 	CGO_ENABLED=1 GOOS=linux GOARCH=$arch CC=$toolchain/bin/${cpu[$arch]}-conda-linux-gnu-gcc \
 		"${GO:-go}" build -trimpath -buildvcs=false -o "$program" \
-		-ldflags "-s -X ncclbench/cmd/internal/cli.commit=${COMMIT:-}" ./cmd/ncclbench
+		-ldflags "-s -X ncclbench/bench/run.commit=${COMMIT:-}" ./cmd/ncclbench
 	check_portable "$program"
 	make_tarball "$program" "$arch"
 	make_deb "$program" "$arch"

@@ -10,16 +10,20 @@ import (
 // A Backend drives the ranks of one process. Slices in its arguments and
 // results are indexed by local rank. One goroutine calls all its methods but
 // Progress and Abort, which any may call at any time.
+//
+// This interface gains no methods. What a backend may offer beyond it is an
+// optional interface of its own.
 type Backend interface {
 	Devices() []Device
-	// Lacks says why a feature cannot be used, or returns nil if it can.
+	// Lacks says why a feature cannot be used, or returns nil if it can. A
+	// feature that the backend does not know cannot.
 	Lacks(Feature) error
 	// Attach readies the devices for a group, and returns what the group's
 	// other processes need to reach this one.
-	Attach(Group) (card []byte, err error)
-	// Connect creates the communicators, given the cards of the group's
-	// processes in order. Empty cards are left out.
-	Connect(cards [][]byte) error
+	Attach(Group) (endpoint []byte, err error)
+	// Connect creates the communicators, given the endpoints of the group's
+	// processes in order. Empty endpoints are left out.
+	Connect(endpoints [][]byte) error
 	// FreeMemory is in bytes, on each rank's device.
 	FreeMemory() ([]int64, error)
 	// Allocate gives each rank its two buffers, whose sizes are indexed by Buffer.
@@ -29,7 +33,7 @@ type Backend interface {
 	Check([][]Segment) ([]Verdict, error)
 	// Progress counts the operations that each rank has issued in the current batch.
 	Progress() []int64
-	// Abort stops operations that will never finish. Nothing may follow it.
+	// Abort stops operations that will never finish. Only Close may follow it.
 	Abort()
 	Close() error
 }
@@ -71,7 +75,7 @@ type Group struct {
 	Threads      int
 	ParallelInit bool
 	NullStream   bool
-	// Register is 0 for plain buffers, 1 for registered ones, 2 for symmetric windows.
+	// Register and CTAPolicy are as in results.Settings.
 	Register  int
 	CTAPolicy *int
 	// OneHost is set when all of the job's processes are on this machine.
@@ -145,7 +149,7 @@ type Batch struct {
 	Iters, Aggregate int
 	// Operation i moves all its places on by Stride * (i % Strides) bytes.
 	Stride, Strides int64
-	// Blocking and Graph are as the flags -z and -G.
+	// Blocking and Graph are as in results.Settings.
 	Blocking, Graph int
 	PerIter         bool
 	// Faults, if not nil, says which local ranks misbehave on purpose.

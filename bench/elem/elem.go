@@ -42,6 +42,21 @@ func Types() []Type {
 	}
 }
 
+// aliases are the frameworks' names for the float types.
+var aliases = map[string]string{
+	"bf16": "bfloat16", "fp16": "half", "float16": "half", "fp32": "float", "float32": "float", "fp64": "double", "float64": "double",
+}
+
+// Lookup finds a type by its name, or by one that frameworks use: bf16, fp16, float32.
+func Lookup(name string) (Type, bool) {
+	for _, t := range Types() {
+		if t.Name == name || t.Name == aliases[name] {
+			return t, true
+		}
+	}
+	return Type{}, false
+}
+
 func (t Type) String() string { return t.Name }
 
 // Mask has all of an element's bits set.

@@ -4,14 +4,18 @@ package host
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"ncclbench/bench/backend"
+	"ncclbench/bench/elem"
+	"ncclbench/results"
 )
 
 // CPUs is the backend. Each rank is a goroutine.
@@ -31,7 +35,7 @@ type rank struct {
 
 // Open returns a backend with a rank for each device number, which is only a label.
 func Open(devices []int) *CPUs {
-	c := &CPUs{}
+	c := &CPUs{post: newPost(len(devices))}
 	hostname, _ := os.Hostname() // only names the memory that the ranks share
 	for _, index := range devices {
 		c.devices = append(c.devices, backend.Device{Index: index, Name: "CPU", BusID: "0000:00:00", UUID: "CPU-" + hostname})
@@ -49,13 +53,19 @@ func (c *CPUs) Lacks(feature backend.Feature) error {
 	case backend.Graphs, backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows,
 		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls:
 		return fmt.Errorf("the CPU backend lacks %s", feature)
+	case backend.ParallelInit, backend.SoloFP8Scaling, backend.AggregatedSends:
+		return nil
 	}
-	return nil
+	_, isType := elem.Lookup(string(feature))
+	if isType || slices.ContainsFunc(elem.Ops(), func(op elem.Op) bool { return op.String() == string(feature) }) {
+		return nil
+	}
+	return fmt.Errorf("the CPU backend does not know the feature %q", feature)
 }
 
 // Attach starts listening, if the group has other processes.
 func (c *CPUs) Attach(group backend.Group) ([]byte, error) {
-	c.group, c.post = group, newPost(group.First, len(c.ranks))
+	c.group, c.post.first = group, group.First
 	for i, r := range c.ranks {
 		r.id, r.ranks, r.post = group.First+i, group.Ranks, c.post
 	}
@@ -66,7 +76,7 @@ func (c *CPUs) Attach(group backend.Group) ([]byte, error) {
 }
 
 // Connect notes where the other processes listen. Connections are made on first use.
-func (c *CPUs) Connect(cards [][]byte) error { return c.post.learn(cards) }
+func (c *CPUs) Connect(endpoints [][]byte) error { return c.post.learn(endpoints) }
 
 // FreeMemory reports a quarter of the machine's memory, which leaves room for
 // the messages in flight.
@@ -134,12 +144,12 @@ func (r *rank) run(b *backend.Batch, calls []backend.Call, slow bool) (t backend
 			time.Sleep(time.Millisecond + 3*time.Since(began))
 		}
 		took := time.Since(began)
-		if b.Blocking == 1 || b.Blocking == 3 {
+		if b.Blocking == results.BlockingBarrier || b.Blocking == results.BlockingUntimedBarrier {
 			if err := r.barrier(); err != nil {
 				return t, err
 			}
 		}
-		if b.Blocking == 1 {
+		if b.Blocking == results.BlockingBarrier {
 			took = time.Since(began)
 		}
 		t.Total += took.Seconds()
@@ -160,8 +170,8 @@ func (c *CPUs) Progress() []int64 {
 	return issued
 }
 
-// Abort has nothing to do: unlike a kernel, a blocked goroutine ends with its process.
-func (c *CPUs) Abort() {}
+// Abort makes the batch in progress, and any later one, fail.
+func (c *CPUs) Abort() { c.post.close(errors.New("aborted")) }
 
 // Close stops listening and drops the connections.
 func (c *CPUs) Close() error {

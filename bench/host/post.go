@@ -22,11 +22,11 @@ type post struct {
 	mu        sync.Mutex
 	mailboxes map[route]chan *[]byte
 	links     map[route]net.Conn
-	cards     []card
+	endpoints []endpoint
 }
 
-func newPost(first, locals int) *post {
-	p := &post{first: first, locals: locals, mailboxes: map[route]chan *[]byte{}, links: map[route]net.Conn{}}
+func newPost(locals int) *post {
+	p := &post{locals: locals, mailboxes: map[route]chan *[]byte{}, links: map[route]net.Conn{}}
 	p.closed, p.close = context.WithCancelCause(context.Background())
 	p.spare.New = func() any { return new([]byte) }
 	return p

@@ -16,8 +16,8 @@ import (
 
 const greetingTime = 30 * time.Second
 
-// A card tells the job's other processes how to reach one.
-type card struct {
+// An endpoint tells the job's other processes how to reach one.
+type endpoint struct {
 	Addresses []string
 	// Pass is random, and keeps strangers out.
 	Pass [16]byte
@@ -50,7 +50,7 @@ func (p *post) listen(oneHost bool) ([]byte, error) {
 		return nil, err
 	}
 	context.AfterFunc(p.closed, func() { _ = listener.Close() })
-	var mine card
+	var mine endpoint
 	_, _ = rand.Read(mine.Pass[:]) // never fails
 	for _, host := range hosts {
 		mine.Addresses = append(mine.Addresses, net.JoinHostPort(host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)))
@@ -68,10 +68,10 @@ func (p *post) listen(oneHost bool) ([]byte, error) {
 	return json.Marshal(mine)
 }
 
-func (p *post) learn(cards [][]byte) error {
-	p.cards = make([]card, len(cards))
-	for i := range cards {
-		if err := json.Unmarshal(cards[i], &p.cards[i]); err != nil {
+func (p *post) learn(endpoints [][]byte) error {
+	p.endpoints = make([]endpoint, len(endpoints))
+	for i := range endpoints {
+		if err := json.Unmarshal(endpoints[i], &p.endpoints[i]); err != nil {
 			return err
 		}
 	}
@@ -80,7 +80,7 @@ func (p *post) learn(cards [][]byte) error {
 
 // serve moves one connection's messages to their mailbox. If the sender dies,
 // the receiver waits, as it would under NCCL, and the job's watchdog reports it.
-func (p *post) serve(conn net.Conn, mine card) {
+func (p *post) serve(conn net.Conn, mine endpoint) {
 	defer conn.Close()
 	var g greeting
 	_ = conn.SetDeadline(time.Now().Add(greetingTime))
@@ -120,7 +120,7 @@ func (p *post) transmit(r route, data []byte) (err error) {
 
 // dial tries all of a process's addresses at once, and keeps the first that answers the greeting.
 func (p *post) dial(r route) (net.Conn, error) {
-	peer := p.cards[r.to/p.locals]
+	peer := p.endpoints[r.to/p.locals]
 	ctx, cancel := context.WithTimeout(p.closed, greetingTime)
 	defer cancel()
 	won, failed := make(chan net.Conn), make(chan error, len(peer.Addresses))

@@ -3,10 +3,10 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"ncclbench/launcher/internal/settings"
 	"ncclbench/ncclbind/gpuinfo/inventory"
 	"ncclbench/results"
 )
@@ -56,9 +56,6 @@ func wholeHost(describe func(inventory.GPU) string) func(*Facts) string {
 	}
 }
 
-// perProcess matches the settings that may rightly differ within a job.
-var perProcess = regexp.MustCompile(`^NCCL_(HOSTID|DEBUG.*|.*_DUMP_FILE|CONF_FILE|TOPO_FILE|.*_IFNAME|IB_HCA|IB_GID_INDEX|PROXY_CPUSET|RAS_ADDR)$`)
-
 func settingAspects(all []Facts) (found []aspect) {
 	var names []string
 	for _, f := range all {
@@ -67,9 +64,9 @@ func settingAspects(all []Facts) (found []aspect) {
 		}
 	}
 	for _, name := range distinct(names) {
-		if strings.HasPrefix(name, "NCCL_") && !perProcess.MatchString(name) && !ofOthers.MatchString(name) {
+		if !settings.OfOthers(name) {
 			fix := "give every rank the same value, or the job may hang; Open MPI passes it on only with -x " + name
-			found = append(found, aspect{name, Warning, fix, func(f *Facts) string { return cmp.Or(f.Value(name), "unset") }})
+			found = append(found, aspect{name, Warning, fix, func(f *Facts) string { return cmp.Or(settings.Shared(name, f.Value(name)), "unset") }})
 		}
 	}
 	return found

@@ -9,15 +9,11 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"ncclbench/launcher/internal/settings"
 	"ncclbench/ncclbind/gpuinfo/inventory"
 )
 
 var (
-	// ofOthers matches the NCCL_ names of benchmarks, plugins, images and build systems.
-	ofOthers = regexp.MustCompile(`^NCCL_(` +
-		`(TESTS|OFI|UCX|SHARP|PLUGIN|GPUDIRECTTCPX|FASTRAK|SHIMNET|INSPECTOR|PROFILE|TUNER_CONFIG|SPCX|GIB|MSCCL)_.*|` +
-		`HOME|ROOT|DIR|PATH|VERSION|(ROOT|LIB|LIBRARY|INC|INCLUDE|INSTALL)(_DIR|_PATH)?|` +
-		`ASYNC_ERROR_HANDLING|BLOCKING_WAIT|DESYNC_DEBUG)$`)
 	numeric = regexp.MustCompile(`(_DISABLE|_ENABLE|BUFFSIZE|CHUNKSIZE|_NCHANNELS|_CTAS|NTHREADS|_TIMEOUT|_GID_INDEX|_IB_TC|_IB_SL|_CROSS_NIC|_QPS_PER_CONNECTION)$`)
 
 	pathLevel = regexp.MustCompile(`^(LOC|NVL|NVB|C2C|PIX|PXB|P2C|PXN|PHB|SYS|\d+)$`)
@@ -49,7 +45,7 @@ func checkSettings(e *exam) {
 		if hazard := hazards[s.Name]; hazard != "" && e.isOn(s.Name) {
 			e.warn("unset it", "%s %s", s, hazard)
 		}
-		if mistypedPrefix.MatchString(s.Name) && !ofOthers.MatchString(s.Name) && e.checkName(s) {
+		if mistypedPrefix.MatchString(s.Name) && !settings.OfOthers(s.Name) && e.checkName(s) {
 			e.checkValue(s)
 			set = append(set, s.String())
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbench/launcher/internal/settings"
 	"ncclbench/results"
 )
 
@@ -116,11 +117,10 @@ func Sharing(ranks []results.Rank) (lines []string) {
 // UnevenSettings returns a warning if NCCL's settings differ between ranks, and else "".
 func UnevenSettings(all []Entry) string {
 	lines := differences(all, func(e Entry) map[string]string {
-		env := maps.Clone(e.Env)
-		// Some are meant to differ from process to process.
-		maps.DeleteFunc(env, func(name, _ string) bool {
-			return !strings.HasPrefix(name, "NCCL_") || slices.Contains([]string{"NCCL_HOSTID", "NCCL_TESTS_DEVICE", "NCCL_DEBUG_FILE"}, name)
-		})
+		env := map[string]string{}
+		for name, value := range e.Env {
+			env[name] = settings.Shared(name, value)
+		}
 		return env
 	}, "%s=%s")
 	if lines == nil {

@@ -48,6 +48,20 @@ func TestUnevenSettings(t *testing.T) {
 	}
 }
 
+func TestAHostsOwnSettingsMustOnlyBeSetEverywhere(t *testing.T) {
+	all := job(func(*Entry) {})
+	for i := range all {
+		all[i].Env = map[string]string{"NCCL_SOCKET_IFNAME": "eth" + strings.Repeat("0", i)}
+	}
+	if got := UnevenSettings(all); got != "" {
+		t.Errorf("other values give %q", got)
+	}
+	all[3].Env = nil
+	if got := UnevenSettings(all); !strings.Contains(got, "NCCL_SOCKET_IFNAME unset: rank 3") {
+		t.Errorf("a missing value gives %q", got)
+	}
+}
+
 func TestSharing(t *testing.T) {
 	var ranks []results.Rank
 	for _, e := range job(func(e *Entry) { e.Ranks[0].UUID = "GPU-2" }) {

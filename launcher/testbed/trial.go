@@ -1,6 +1,7 @@
 // Package testbed gives tests real processes to run and clusters to run them on:
-// hosts made of namespaces, with mpirun and Slurm between them. It is exported
-// only so that the command's tests can reach it, and may change in any release.
+// hosts made of namespaces, with mpirun and Slurm between them.
+//
+// Unsupported: it is exported only for the project's own tests.
 package testbed
 
 import (

@@ -8,9 +8,12 @@ import (
 	"ncclbench/ncclbind/gpuinfo/inventory"
 )
 
+// mostLinks is NVML_NVLINK_MAX_LINKS of current drivers, which is above go-nvml's.
+const mostLinks = 36
+
 // linkStates returns the numbers of the NVLinks that are up, and how many are down.
 func (d device) linkStates() (up []int, down int) {
-	for link := range nvml.NVLINK_MAX_LINKS {
+	for link := range mostLinks {
 		state, ok := get(d.lib, "nvmlDeviceGetNvLinkState", func() (nvml.EnableState, nvml.Return) { return d.GetNvLinkState(link) })
 		if ok && state == nvml.FEATURE_ENABLED {
 			up = append(up, link)

@@ -25,7 +25,23 @@ const (
 	// Tuning also logs the algorithm of every operation, so it is not for timed
 	// runs. It passes nothing on to the user.
 	Tuning
+	// Lasting is Quiet for a program that goes on after the job, and may run
+	// another. NCCL opens its log only once, so all such captures share a file,
+	// which has no name and cannot be kept. Close restores the environment.
+	Lasting
 )
+
+var lastingFile = sync.OnceValues(func() (*os.File, error) {
+	file, err := createLog()
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+})
+
+func createLog() (*os.File, error) {
+	return os.CreateTemp("", fmt.Sprintf("ncclbench-nccl-%d-*.log", os.Getpid()))
+}
 
 // rdmaDevices is where Linux lists RDMA hardware.
 const rdmaDevices = "/sys/class/infiniband"
@@ -35,6 +51,7 @@ const rdmaDevices = "/sys/class/infiniband"
 type Capture struct {
 	// original holds the user's entries for the variables that were changed.
 	original []string
+	lasting  bool
 
 	mu sync.Mutex
 	// file stays open, because a failing process may be unable to open another.
@@ -65,15 +82,24 @@ func Start(mode Mode, stdout io.Writer) (*Capture, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp("", fmt.Sprintf("ncclbench-nccl-%d-*.log", os.Getpid()))
+	create := createLog
+	if mode == Lasting {
+		create = lastingFile
+	}
+	file, err := create()
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("NCCL's log cannot be captured: %w\nset TMPDIR to a writable folder", err), to.close())
 	}
-	c := &Capture{file: file, relay: to, chunk: make([]byte, 64<<10), choices: Choices{Host: host, NoRDMA: true}}
+	path := file.Name()
+	if mode == Lasting {
+		path = fmt.Sprint("/proc/self/fd/", file.Fd())
+		_, _ = file.Seek(0, io.SeekEnd) // a regular file can always seek
+	}
+	c := &Capture{lasting: mode == Lasting, file: file, relay: to, chunk: make([]byte, 64<<10), choices: Choices{Host: host, NoRDMA: true}}
 	if devices, _ := os.ReadDir(rdmaDevices); len(devices) > 0 {
 		c.choices.NoRDMA, c.choices.RDMA = false, "the host has "+devices[0].Name()
 	}
-	for name, value := range map[string]string{envLevel: level, envSubsystems: subsystems, envFile: strings.ReplaceAll(file.Name(), "%", "%%")} {
+	for name, value := range map[string]string{envLevel: level, envSubsystems: subsystems, envFile: strings.ReplaceAll(path, "%", "%%")} {
 		if old, ok := os.LookupEnv(name); ok {
 			c.original = append(c.original, name+"="+old)
 		}
@@ -91,6 +117,17 @@ func (c *Capture) Environ() []string {
 		name, _, _ := strings.Cut(entry, "=")
 		return name == envLevel || name == envFile || name == envSubsystems
 	}), c.original...)
+}
+
+func (c *Capture) restoreEnvironment() {
+	// These fail only for a malformed name or a NUL.
+	for _, name := range []string{envLevel, envFile, envSubsystems} {
+		_ = os.Unsetenv(name)
+	}
+	for _, entry := range c.original {
+		name, value, _ := strings.Cut(entry, "=")
+		_ = os.Setenv(name, value)
+	}
 }
 
 // read takes in what NCCL has logged since the last time, then calls use with the lock held.
@@ -193,7 +230,7 @@ func (c *Capture) Excerpt() (e Excerpt) {
 	c.read(func() {
 		e = c.excerpt
 		e.Clues, e.Networks = slices.Clone(e.Clues), slices.Clone(e.Networks)
-		if !c.closed && !c.empty() {
+		if !c.closed && !c.lasting && !c.empty() {
 			e.Log = c.file.Name()
 		}
 	})
@@ -218,6 +255,10 @@ func (c *Capture) Close(keep bool) (err error) {
 			c.take(string(c.partial))
 		}
 		err = errors.Join(c.err, c.relay.flush(), c.relay.close())
+		if c.lasting {
+			c.restoreEnvironment()
+			return
+		}
 		if !keep || c.empty() {
 			err = errors.Join(err, os.Remove(c.file.Name()))
 		}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"ncclbench/results"
 )
 
@@ -54,7 +56,8 @@ type Report struct {
 	Warnings   []string
 }
 
-var colourCode = regexp.MustCompile(`(\x1b|\\u001[bB]|#033)\[[0-9;?]*[A-Za-z]`)
+// spelledEscapes are the ways in which JSON and syslog write the start of a colour code.
+var spelledEscapes = strings.NewReplacer(`\u001b[`, "\x1b[", `\u001B[`, "\x1b[", "#033[", "\x1b[")
 
 // Read adds UTF-8 text to the log. The files of one job, such as one for each
 // process, are read one after another. The name is for messages.
@@ -78,7 +81,7 @@ func (l *Log) Read(name string, r io.Reader) error {
 // plain undoes what terminals, web pages and chat programs do to text.
 func plain(text string) string {
 	if strings.Contains(text, "\x1b") || strings.Contains(text, `\u001`) || strings.Contains(text, "#033[") {
-		text = colourCode.ReplaceAllString(text, "")
+		text = ansi.Strip(spelledEscapes.Replace(text))
 	}
 	if strings.IndexByte(text, 0xc2) >= 0 || strings.IndexByte(text, 0xe2) >= 0 || strings.IndexByte(text, '\t') >= 0 {
 		text = typography.Replace(text)

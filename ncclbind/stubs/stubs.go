@@ -1,6 +1,8 @@
 // Package stubs builds stand-ins for the CUDA driver and NCCL, for tests. They
 // act as several GPUs, run the real kernels' source on the CPU, and fail any call
 // that mixes up devices. The sources in testdata say which variables steer them.
+//
+// Unsupported: it is exported only for the project's own tests, and works only in a checkout.
 package stubs
 
 import (

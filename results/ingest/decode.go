@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -25,7 +26,7 @@ func Text(r io.Reader, warn func(message string)) (io.Reader, error) {
 	return decode(r, &output{opt: Options{Warn: warn}})
 }
 
-// decode undoes gzip and UTF-16, and drops a byte order mark.
+// decode undoes gzip, and the encoding that a byte order mark names.
 func decode(r io.Reader, out *output) (*bufio.Reader, error) {
 	text := bufio.NewReaderSize(r, 64<<10)
 	// An error of Peek comes again with the first real read.
@@ -41,21 +42,8 @@ func decode(r io.Reader, out *output) (*bufio.Reader, error) {
 			return nil, fmt.Errorf("unpacking it: %w", err)
 		}
 		text = bufio.NewReaderSize(&cutOffGzip{r: unpacked, out: out}, 64<<10)
-		start, _ = text.Peek(8)
 	}
-	order := unicode.LittleEndian
-	switch s := string(start) + "...."; {
-	case strings.HasPrefix(s, "\xff\xfe"), strings.HasPrefix(s, "\xfe\xff"):
-	case s[0] != 0 && s[1] == 0 && s[3] == 0:
-	case s[0] == 0 && s[1] != 0 && s[2] == 0:
-		order = unicode.BigEndian
-	case strings.HasPrefix(s, "\ufeff"):
-		_, err := text.Discard(len("\ufeff"))
-		return text, err
-	default:
-		return text, nil
-	}
-	return bufio.NewReaderSize(transform.NewReader(text, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), 64<<10), nil
+	return bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), 64<<10), nil
 }
 
 // cutOffGzip makes a warning of an archive that stops early, so that what it does hold is kept.
@@ -116,16 +104,13 @@ func eachLine(r io.Reader, out *output, use func(number int, line string) error)
 	return lines.Err()
 }
 
-var (
-	colourCode = regexp.MustCompile("\x1b(\\[[0-9;?]*[ -/]*[@-~]|\\][^\x07\x1b]*(\x07|\x1b\\\\)|\\(B)")
-	// Open MPI tags every piece of a line that it receives separately.
-	mpiTag = regexp.MustCompile(`\[[^\[\]\s]*\](\[[^\[\]\s]*\])?<std(out|err)>:`)
-)
+// Open MPI tags every piece of a line that it receives separately.
+var mpiTag = regexp.MustCompile(`\[[^\[\]\s]*\](\[[^\[\]\s]*\])?<std(out|err)>:`)
 
 // clean removes colour codes and Open MPI's tags, and makes blanks of other control characters.
 func clean(line string) string {
 	if strings.Contains(line, "\x1b") {
-		line = colourCode.ReplaceAllString(line, "")
+		line = ansi.Strip(line)
 	}
 	if strings.Contains(line, "<std") {
 		line = mpiTag.ReplaceAllString(line, "")

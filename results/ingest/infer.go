@@ -7,24 +7,23 @@ import (
 	"slices"
 	"strings"
 
+	"ncclbench/bench"
+	"ncclbench/bench/elem"
 	"ncclbench/results"
 )
-
-var collectives = []string{
-	"all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "alltoall",
-	"alltoallv", "gather", "scatter", "sendrecv", "hypercube",
-}
 
 // CollectiveName returns the name that records use for a collective, however
 // it is spelt: "allreduce" and "All-Reduce" give "all_reduce".
 func CollectiveName(word string) (string, error) {
 	bare := strings.NewReplacer("_", "", "-", "")
-	for _, name := range collectives {
-		if strings.EqualFold(bare.Replace(name), bare.Replace(word)) {
-			return name, nil
+	var names []string
+	for _, c := range bench.Collectives() {
+		if strings.EqualFold(c.Word(), bare.Replace(word)) {
+			return c.Name, nil
 		}
+		names = append(names, c.Name)
 	}
-	return "", fmt.Errorf("unknown collective %q\nchoose from %s", word, strings.Join(collectives, ", "))
+	return "", fmt.Errorf("unknown collective %q\nchoose from %s", word, strings.Join(names, ", "))
 }
 
 // collectiveOf gives the collective of a program such as "./build/all_reduce_perf_mpi",
@@ -76,10 +75,13 @@ func infer(d *draft, rows []results.Row) {
 }
 
 // typeBytes also serves to tell a row from other text.
-var typeBytes = map[string]int64{
-	"int8": 1, "uint8": 1, "char": 1, "f8e4m3": 1, "f8e5m2": 1, "half": 2, "bfloat16": 2,
-	"int32": 4, "uint32": 4, "int": 4, "float": 4, "int64": 8, "uint64": 8, "double": 8,
-}
+var typeBytes = func() map[string]int64 {
+	sizes := map[string]int64{"char": 1, "int": 4} // names of the oldest logs
+	for _, t := range elem.Types() {
+		sizes[t.Name] = t.Size
+	}
+	return sizes
+}()
 
 // blocks is how many times the count goes into the size: 1, or the number of
 // ranks for a collective that divides its data. It is 0 if the row does not tell.

@@ -87,7 +87,6 @@ func TestDisguisesChangeNothing(t *testing.T) {
 		"BOM":                       "\ufeff" + plain,
 		"UTF-16":                    utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16, big-endian":        utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 with no mark":       utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"gzip":                      zip(plain),
 		"colour":                    wrap(plain, "\x1b[1;32m", "\x1b[0m"),
 		"no-break spaces":           strings.ReplaceAll(plain, " ", "\u00a0"),

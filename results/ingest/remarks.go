@@ -53,11 +53,11 @@ var rules = slices.Concat(ownRules, []rule{
 		run.Settings.RequestedMaxBytes, run.Settings.MaxBytes = run.Settings.MaxBytes, integer(m[1])
 	}),
 	on("Blocking", `Blocking Enabled: (.*)`, func(_ *textReader, run *logRun, m []string) {
-		run.Settings.Blocking = 1
+		run.Settings.Blocking = results.BlockingBarrier
 		if strings.Contains(m[1], "no barrier") {
-			run.Settings.Blocking = 2
+			run.Settings.Blocking = results.BlockingWait
 		} else if strings.Contains(m[1], "outer") {
-			run.Settings.Blocking = 3
+			run.Settings.Blocking = results.BlockingUntimedBarrier
 		}
 	}),
 	on("Parallel", `Parallel Init Enabled`, func(_ *textReader, run *logRun, _ []string) { run.Settings.ParallelInit = true }),
@@ -193,7 +193,7 @@ var setting = regexp.MustCompile(`((?:warmup |agg )?\w+):? (\d+)(\(\w+\))?`)
 
 func readSettings(_ *textReader, run *logRun, m []string) {
 	s := &run.Settings
-	s.Aggregate, s.Average = 1, 1
+	s.Aggregate, s.Average = 1, results.AverageMean
 	counts := map[string]*int{
 		"nThread": &s.Threads, "nThreads": &s.Threads, "nGpus": &s.GPUs, "warmup iters": &s.Warmup, "warmupIters": &s.Warmup,
 		"iters": &s.Iters, "agg iters": &s.Aggregate, "validation": &s.Checks, "graph": &s.Graph, "unalign": &s.Unalign,

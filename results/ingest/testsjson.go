@@ -40,11 +40,11 @@ type testsConfig struct {
 func (c testsConfig) apply(run *results.Run) {
 	run.Settings = results.Settings{
 		Threads: c.Threads, GPUs: c.GPUs, MinBytes: c.MinBytes, MaxBytes: c.MaxBytes, StepFactor: c.StepFactor, StepBytes: c.StepBytes,
-		Warmup: c.Warmup, Iters: c.Iters, Aggregate: c.Aggregate, Checks: c.Checks, Graph: c.Graph, Average: 1,
+		Warmup: c.Warmup, Iters: c.Iters, Aggregate: c.Aggregate, Checks: c.Checks, Graph: c.Graph, Average: results.AverageMean,
 		PerIter: c.PerIter == "true", PerIterSkip: max(0, c.PerIterSkip), ParallelInit: c.ParallelInit == "true",
 	}
 	if c.Blocking == "true" {
-		run.Settings.Blocking = 1
+		run.Settings.Blocking = results.BlockingBarrier
 	}
 	// Only the first GPU of each process is listed.
 	each := max(1, min(c.Threads, maxRanks)) * max(1, min(c.GPUs, maxRanks))

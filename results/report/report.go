@@ -11,6 +11,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"ncclbench/results"
 	"ncclbench/results/compare"
@@ -24,13 +25,15 @@ type page struct {
 	Title string
 	// Verdict is one word, and Reason its sentence.
 	Verdict, Reason string
-	Compared        bool
-	Findings        []finding
-	Notes           []string
-	Sweeps          []*sweep
-	Surveys         []survey
-	Costs           []table
-	Context         table
+	// When says when the runs were made, if they tell.
+	When     string
+	Compared bool
+	Findings []finding
+	Notes    []string
+	Sweeps   []*sweep
+	Surveys  []survey
+	Costs    []table
+	Context  table
 }
 
 type finding struct {
@@ -178,8 +181,28 @@ func (p *page) draw(sides []compare.Side, c *compare.Comparison) (err error) {
 		}
 		p.Context.Rows = append(p.Context.Rows, textRow(class, texts...))
 	}
+	p.When = when(slices.Concat(sets...))
 	p.Sweeps, err = sweepsOf(sides, c)
 	return err
+}
+
+// when gives the time of the runs' start, or of the first and the last.
+func when(runs []*results.Run) string {
+	var starts []time.Time
+	for _, run := range runs {
+		if !run.Start.IsZero() {
+			starts = append(starts, run.Start)
+		}
+	}
+	if starts == nil {
+		return ""
+	}
+	const layout = "2006-01-02 15:04 MST"
+	first, last := slices.MinFunc(starts, time.Time.Compare).Format(layout), slices.MaxFunc(starts, time.Time.Compare).Format(layout)
+	if first == last {
+		return first
+	}
+	return "from " + first + " to " + last
 }
 
 func (p *page) write(w io.Writer) error {

@@ -181,3 +181,19 @@ func TestInChromium(t *testing.T) {
 		t.Errorf("pixels of the line in each third of the screen: %v", painted)
 	}
 }
+
+func TestPageSaysWhenAndThePeak(t *testing.T) {
+	runs := side("a", 1).Runs[:3]
+	if page := runsPage(t, runs...); strings.Contains(page, "Measured") {
+		t.Error("runs with no time are given one")
+	}
+	for i, run := range runs {
+		run.Start = time.Date(2026, 3, 9-i, 14, 5, 0, 0, time.UTC)
+	}
+	page := runsPage(t, runs...)
+	for _, want := range []string{"Measured from 2026-03-07 14:05 UTC to 2026-03-09 14:05 UTC", "peak <b>99.41 GB/s busbw at 1 GiB</b>"} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+}

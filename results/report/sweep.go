@@ -27,8 +27,8 @@ type sweep struct {
 }
 
 type legendEntry struct {
-	Name, Runs string
-	Colour     template.CSS
+	Name, Runs, Peak string
+	Colour           template.CSS
 }
 
 type sideCurve struct {
@@ -96,9 +96,40 @@ func (s *sweep) nameSides(sides []compare.Side) {
 	}
 	for i, n := range runs {
 		if n > 0 {
-			s.Legend = append(s.Legend, legendEntry{sides[i].Name, results.Count(n, "run"), css(sideColour(i))})
+			s.Legend = append(s.Legend, legendEntry{sides[i].Name, results.Count(n, "run"), s.peak(i), css(sideColour(i))})
 		}
 	}
+}
+
+// peak gives a side's highest median bandwidth. As in the table's summary, that
+// is out of place if there is any such: in place, some collectives move less data.
+func (s *sweep) peak(side int) string {
+	name, figure := s.bandwidth()
+	for _, placement := range []string{results.OutOfPlace, results.InPlace} {
+		var best float64
+		var size int64
+		for _, c := range s.curves {
+			for _, p := range c.Points {
+				if median := results.Median(p.Values(figure)); c.side == side && c.Placement == placement && median > best {
+					best, size = median, p.Size
+				}
+			}
+		}
+		if best > 0 {
+			return fmt.Sprintf("%s GB/s %s at %s", describe.Figure(best), name, results.Bytes(size))
+		}
+	}
+	return ""
+}
+
+// bandwidth is the bus bandwidth, or where that is 0 throughout, as on one rank, the algorithm's.
+func (s *sweep) bandwidth() (name string, figure func(curve.Sample) float64) {
+	if slices.ContainsFunc(s.curves, func(c sideCurve) bool {
+		return slices.ContainsFunc(c.Points, func(p *curve.Point) bool { return results.Median(p.Values(curve.BusBW)) > 0 })
+	}) {
+		return "busbw", curve.BusBW
+	}
+	return "algbw", func(s curve.Sample) float64 { return s.AlgBW }
 }
 
 // traces makes a trace of each curve, through the median of each size's values and over their range.
@@ -132,13 +163,8 @@ func (s *sweep) latencyChart() chart {
 }
 
 func (s *sweep) bandwidthChart() chart {
-	title, figure := "Bus bandwidth", curve.BusBW
-	anyBus := slices.ContainsFunc(s.curves, func(c sideCurve) bool {
-		return slices.ContainsFunc(c.Points, func(p *curve.Point) bool { return results.Median(p.Values(curve.BusBW)) > 0 })
-	})
-	if !anyBus {
-		title, figure = "Algorithm bandwidth (bus bandwidth is 0)", func(s curve.Sample) float64 { return s.AlgBW }
-	}
+	name, figure := s.bandwidth()
+	title := map[string]string{"busbw": "Bus bandwidth", "algbw": "Algorithm bandwidth (bus bandwidth is 0)"}[name]
 	return chart{title: title, unit: "GB/s", logY: true, traces: s.traces("GB/s", func(c sideCurve, p *curve.Point) []float64 {
 		largest := c.Points[len(c.Points)-1]
 		return p.Values(func(s curve.Sample) float64 {

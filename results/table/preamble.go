@@ -52,9 +52,9 @@ func (t *writer) tool() {
 }
 
 var blockingModes = map[int]string{
-	1: "wait and barrier after each inner iteration (-m)",
-	2: "wait after each inner iteration (-m), no barrier",
-	3: "wait and barrier after each outer iteration (-n); time excludes barrier",
+	results.BlockingBarrier:        "wait and barrier after each inner iteration (-m)",
+	results.BlockingWait:           "wait after each inner iteration (-m), no barrier",
+	results.BlockingUntimedBarrier: "wait and barrier after each outer iteration (-n); time excludes barrier",
 }
 
 func (t *writer) settings() {

@@ -88,7 +88,7 @@ func newHead(run *results.Run) head {
 		Config: config{
 			Threads: s.Threads, GPUs: s.GPUs, MinBytes: s.MinBytes, MaxBytes: max(s.MaxBytes, s.RequestedMaxBytes),
 			Warmup: s.Warmup, Iters: s.Iters, Aggregate: s.Aggregate, Checks: s.Checks, Graph: s.Graph,
-			Blocking: s.Blocking != 0, PerIter: s.PerIter, PerIterSkip: s.PerIterSkip, ParallelInit: s.ParallelInit,
+			Blocking: s.Blocking != results.BlockingOff, PerIter: s.PerIter, PerIterSkip: s.PerIterSkip, ParallelInit: s.ParallelInit,
 			Devices: []device{},
 		},
 		Extra: extra{SharedGPU: c.SharedGPU, Injected: c.Injected},

@@ -1,40 +1,22 @@
-// Package cli turns a command line into a checked configuration, wires the
-// other packages together, and turns what happened into an exit code.
+// Package cli is the tree of commands. It turns what one of them returns into a message and an exit code.
 package cli
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
+
+	"ncclbench/bench/run"
+	runcommand "ncclbench/cmd/internal/command/run"
+	"ncclbench/cmd/internal/console"
+	"ncclbench/cmd/internal/flags"
+	"ncclbench/cmd/internal/mainthread"
 )
-
-// A console is where a command reads and writes.
-type console struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
-}
-
-// An action runs a command, given the arguments that are not flags.
-type action func(c console, args []string) error
-
-// A command is one word after "ncclbench".
-type command struct {
-	name     string
-	args     string // as in a usage line: "FILE..."
-	summary  string
-	examples []string
-	// words are what the shell offers for the arguments. Without any, it offers files.
-	words []string
-	// declare defines the command's flags and returns the action that uses them.
-	declare func(*pflag.FlagSet) action
-}
 
 // Main runs ncclbench with the process's arguments, and exits. Any words given
 // come before those arguments, which is how cmd/allreduce is "run allreduce".
@@ -44,56 +26,104 @@ func Main(words ...string) {
 	// A crash inside NCCL then ends in a signal, not in Go's exit code 2, which here means bad usage.
 	debug.SetTraceback("crash")
 	if len(words) == 0 {
-		words = programWords(os.Args[0])
+		words = runcommand.Words(os.Args[0])
 	}
-	c := console{os.Stdin, os.Stdout, os.Stderr}
-	go func() { os.Exit(c.report(dispatch(c, slices.Concat(words, os.Args[1:])))) }()
-	lendMainThread()
+	go func() { os.Exit(execute(console.Standard(), slices.Concat(words, os.Args[1:]))) }()
+	mainthread.Lend()
 }
 
-func dispatch(c console, args []string) error {
+func execute(c *console.Console, args []string) (code int) {
+	root := newRoot(c)
+	root.SetArgs(append([]string{}, args...)) // nil would mean the process's own
+	var helpErr error
+	root.SetHelpFunc(func(cmd *cobra.Command, _ []string) { helpErr = cmd.Usage() })
+	err := root.Execute()
+	if err == nil {
+		err = helpErr
+	}
+	if c.EraseProgress(); err != nil && err.Error() != "" {
+		c.Say(err.Error())
+	}
+	return run.ExitCode(err)
+}
+
+const usage = `{{.Short}}.
+
+Usage: {{if .HasParent}}{{.UseLine}}{{else}}ncclbench COMMAND [flags]{{end}}
+{{with .Example}}
+Examples:
+{{.}}
+{{end}}{{flags .}}{{range $group := .Groups}}
+{{.Title}}:
+{{range $.Commands}}{{if and (eq .GroupID $group.ID) (not .Hidden)}}  {{rpad .Name 11}} {{.Short}}
+{{end}}{{end}}{{end}}{{if not .HasParent}}
+"ncclbench COMMAND --help" gives a command's flags and examples.
+{{end}}`
+
+func init() {
+	cobra.EnableCommandSorting = false
+	cobra.AddTemplateFunc("flags", flags.Help)
+}
+
+func newRoot(c *console.Console) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "ncclbench",
+		Short:         "ncclbench measures, validates, compares and diagnoses NCCL",
+		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+		// What names no command comes here, flags included.
+		Args: cobra.ArbitraryArgs, DisableFlagParsing: true, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(root *cobra.Command, args []string) error {
+			switch {
+			case len(args) == 0:
+				return console.Usagef("no command given\ntry \"ncclbench run allreduce -b 8 -e 128M -f 2\", or \"ncclbench --help\"")
+			case args[0] == "-h" || args[0] == "--help":
+				return help(root, args[1:])
+			case args[0] == "--version":
+				root.SetArgs(append([]string{"version"}, args[1:]...))
+				return root.Execute()
+			}
+			return unknownCommand(root, args[0])
+		},
+	}
+	root.SetOut(c.Out)
+	root.SetErr(c.Err)
+	root.SetUsageTemplate(usage)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return console.Usagef("%w\n\"ncclbench %s --help\" lists the flags", flags.Hint(cmd, err), cmd.Name())
+	})
+	for _, group := range commands(c) {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.SetHelpCommand(&cobra.Command{
+		Use: "help [COMMAND]", Short: "Show a command's flags and examples", ValidArgsFunction: flags.Offer(names(root)...),
+		RunE: func(_ *cobra.Command, args []string) error { return help(root, args) },
+	})
+	return root
+}
+
+func help(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
-		return usagef("no command given\ntry \"ncclbench run allreduce -b 8 -e 128M -f 2\", or \"ncclbench --help\"")
+		return root.Usage()
 	}
-	name, args := args[0], args[1:]
-	switch name {
-	case "help", "-h", "--help":
-		if len(args) == 0 {
-			return writeOverview(c.stdout)
+	if cmd, _, _ := root.Find(args[:1]); cmd != root && !strings.HasPrefix(args[0], "-") {
+		return cmd.Usage()
+	}
+	return unknownCommand(root, args[0])
+}
+
+func names(root *cobra.Command) (names []string) {
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() {
+			names = append(names, cmd.Name())
 		}
-		name, args = args[0], []string{"--help"}
-	case "--version":
-		name = "version"
 	}
-	var names []string
-	for _, cmd := range commands() {
-		if cmd.name == name {
-			return cmd.execute(c, args)
-		}
-		names = append(names, cmd.name)
-	}
-	return usagef("unknown command %q%s\n\"ncclbench --help\" lists the commands", name, didYouMean(name, names))
+	return names
 }
 
-func (cmd command) flags() (*pflag.FlagSet, action) {
-	fs := pflag.NewFlagSet(cmd.name, pflag.ContinueOnError)
-	fs.SortFlags = false
-	fs.SetOutput(io.Discard)
-	return fs, cmd.declare(fs)
-}
-
-func (cmd command) execute(c console, args []string) error {
-	fs, act := cmd.flags()
-	switch err := parseFlags(fs, args); {
-	case errors.Is(err, pflag.ErrHelp):
-		return cmd.writeHelp(c.stdout, fs)
-	case err != nil:
-		return usagef("%w\n\"ncclbench %s --help\" lists the flags", err, cmd.name)
-	}
-	return act(c, fs.Args())
-}
-
-// warnf tells the user something on standard error without failing.
-func (c console) warnf(format string, args ...any) {
-	c.say("warning: " + fmt.Sprintf(format, args...))
+func unknownCommand(root *cobra.Command, name string) error {
+	return console.Usagef("unknown command %q%s\n\"ncclbench --help\" lists the commands", name, flags.DidYouMean(name, names(root)))
 }

@@ -1,17 +1,34 @@
 package cli
 
+import (
+	"github.com/spf13/cobra"
+
+	"ncclbench/cmd/internal/command/ab"
+	"ncclbench/cmd/internal/command/compare"
+	"ncclbench/cmd/internal/command/completion"
+	"ncclbench/cmd/internal/command/doctor"
+	"ncclbench/cmd/internal/command/explain"
+	"ncclbench/cmd/internal/command/locate"
+	"ncclbench/cmd/internal/command/report"
+	"ncclbench/cmd/internal/command/run"
+	"ncclbench/cmd/internal/command/show"
+	"ncclbench/cmd/internal/command/unpack"
+	"ncclbench/cmd/internal/command/version"
+	"ncclbench/cmd/internal/console"
+)
+
+type group struct {
+	title    string
+	commands []*cobra.Command
+}
+
 // commands lists what ncclbench can do, in the order of its help.
-func commands() []command {
-	return []command{
-		runCommand(),
-		showCommand(),
-		compareCommand(),
-		abCommand(),
-		reportCommand(),
-		explainCommand(),
-		doctorCommand(),
-		locateCommand(),
-		completionCommand(),
-		versionCommand(),
+func commands(c *console.Console) []group {
+	return []group{
+		{"Measure", []*cobra.Command{run.New(c)}},
+		{"Decide", []*cobra.Command{ab.New(c), compare.New(c)}},
+		{"Diagnose", []*cobra.Command{doctor.New(c), explain.New(c), locate.New(c)}},
+		{"Read", []*cobra.Command{show.New(c), report.New(c)}},
+		{"Other", []*cobra.Command{completion.New(c, run.Programs()), version.New(c), unpack.New(run.Programs())}},
 	}
 }

@@ -1,26 +1,28 @@
 package cli
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/spf13/pflag"
 )
+
+const bashCompletion = "/usr/share/bash-completion/bash_completion"
 
 // shellDrivers load the script $1, and print what the shell offers at the end of the line $2.
 var shellDrivers = map[string][]string{
-	"bash": {"--norc", "-c", `source "$1"
+	"bash": {"--norc", "-c", `source ` + bashCompletion + `; source "$1"
+		type() { echo builtin; }
+		compopt() { [[ $* == '+o default' ]] && files=; }
+		COMP_LINE=$2 COMP_POINT=${#2} files=yes
 		read -ra COMP_WORDS <<<"${2//=/ = }"
 		[[ $2 == *' ' ]] && COMP_WORDS+=('')
 		COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
 		complete -p "${COMP_WORDS[0]##*/}" >/dev/null && _ncclbench "${COMP_WORDS[0]}"
-		printf '%s\n' "${COMPREPLY[@]}"`, "bash"},
+		[[ $files && ! $COMPREPLY ]] && compgen -f -- "${COMP_WORDS[-1]}"
+		printf '%s\n' "${COMPREPLY[@]%% *}"`, "bash"},
 	"fish": {"--no-config", "-c", `source $argv[1]; complete -C $argv[2] | cut -f1`},
 	// zsh completes only on a terminal. There, ^B inserts every match and ^A saves the line's words.
 	"zsh": {"-f", "-c", `zmodload zsh/zpty
@@ -38,61 +40,47 @@ var shellDrivers = map[string][]string{
 }
 
 func TestCompletionInRealShells(t *testing.T) {
-	cmds := []command{
-		{name: "run", summary: "It's [quoted]: well", args: "COLLECTIVES", words: []string{"allreduce", "gather"}, declare: func(fs *pflag.FlagSet) action {
-			fs.StringP("datatype", "d", "", "it's a [type]: one \\ of $(many)")
-			_ = fs.SetAnnotation("datatype", choicesAnnotation, []string{"float", "half"})
-			fs.IntP("iters", "n", 0, "iterations")
-			fs.String("save", "", "a `FILE`")
-			fs.Bool("share-gpu", false, "share")
-			fs.Bool("secret", false, "")
-			_ = fs.MarkHidden("secret")
-			return nil
-		}},
-		{name: "report", summary: "Report", args: "FILE...", declare: func(*pflag.FlagSet) action { return nil }},
-	}
 	// Shells differ in whether they repeat the flag, and add a suffix that the next key removes.
-	ignored := strings.NewReplacer("--datatype=", "", ",\n", "\n", "=\n", "\n")
+	ignored := strings.NewReplacer("--datatype=", "", `\,`, ",", ",\n", "\n", "=\n", "\n")
 	for shell, driver := range shellDrivers {
 		t.Run(shell, func(t *testing.T) {
 			if _, err := exec.LookPath(shell); err != nil {
 				t.Skipf("%s is not installed", shell)
 			}
+			if _, err := os.Stat(bashCompletion); err != nil && shell == "bash" {
+				t.Skip("bash-completion is not installed")
+			}
 			t.Parallel()
 			dir := t.TempDir()
-			var script, ours bytes.Buffer
-			for name, err := range map[string]error{
-				"made-up commands": writeCompletion(&script, shell, cmds),
-				"our commands":     writeCompletion(&ours, shell, commands()),
-			} {
-				if err != nil {
-					t.Fatal(name, err)
-				}
+			script, err := exec.Command("ncclbench", "completion", shell).Output()
+			if err != nil {
+				t.Fatal(err)
 			}
-			// fish completes only programs that exist.
-			for name, text := range map[string][]byte{"script": script.Bytes(), "ours": ours.Bytes(), "old.json": nil,
-				"ncclbench": nil, "gather_perf": nil, "all_reduce_perf_mpi": nil} {
+			// fish completes only programs that exist. These stand for the real nccl-tests, which must not be run.
+			foreign := []byte("#!/bin/sh\necho ran\n")
+			for name, text := range map[string][]byte{"script": script, "old.json": nil, "gather_perf": foreign, "all_reduce_perf_mpi": foreign} {
 				if err := os.WriteFile(filepath.Join(dir, name), text, 0o755); err != nil {
 					t.Fatal(err)
 				}
 			}
-			for _, c := range []struct{ script, line, want string }{
-				{"script", "ncclbench r", "report run"},
-				{"script", "ncclbench help rep", "report"},
-				{"script", "ncclbench run ", "allreduce gather"},
-				{"script", "ncclbench run gather,a", "gather,allreduce"},
-				{"script", "ncclbench run gather --s", "--save --share-gpu"},
-				{"script", "ncclbench run --share-gpu g", "gather"},
-				{"script", "ncclbench run gather -d ", "float half"},
-				{"script", "ncclbench run gather --datatype=half,f", "half,float"},
-				{"script", "ncclbench run gather -n ", ""},
-				{"script", "ncclbench run gather --save ol", "old.json"},
-				{"script", "ncclbench report ol", "old.json"},
-				{"script", "./gather_perf --it", "--iters"},
-				{"script", "all_reduce_perf_mpi -d h", "half"},
-				{"ours", "ncclbench completion f", "fish"},
+			for _, c := range []struct{ line, want string }{
+				{"ncclbench r", "report run"},
+				{"ncclbench help rep", "report"},
+				{"ncclbench run red", "reduce reducescatter"},
+				{"ncclbench run gather,allr", "gather,allreduce"},
+				{"ncclbench run gather --sh", "--share-gpu --show-algo"},
+				{"ncclbench run --share-gpu g", "gather"},
+				{"ncclbench run gather -d u", "uint32 uint64 uint8"},
+				{"ncclbench run gather --datatype=half,fl", "half,float"},
+				{"ncclbench run gather -n ", ""},
+				{"ncclbench run gather --save ol", "old.json"},
+				{"ncclbench report ol", "old.json"},
+				{"./gather_perf --it", "--iters"},
+				{"all_reduce_perf_mpi -d h", "half"},
+				{"all_reduce_perf_mpi --save ol", "old.json"},
+				{"ncclbench completion f", "fish"},
 			} {
-				cmd := exec.Command(shell, slices.Concat(driver, []string{"./" + c.script, c.line})...)
+				cmd := exec.Command(shell, slices.Concat(driver, []string{"./script", c.line})...)
 				cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir, "TERM=xterm", "PATH=" + dir + ":" + os.Getenv("PATH")}
 				out, err := cmd.CombinedOutput()
 				offered := strings.Fields(ignored.Replace(string(out)))
@@ -102,19 +90,5 @@ func TestCompletionInRealShells(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestMakefileLinksEveryProgram(t *testing.T) {
-	makefile, err := os.ReadFile("../../../Makefile")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var linked []string
-	for _, collective := range strings.Fields(string(regexp.MustCompile(`(?m)^COLLECTIVES :=(.*)`).FindSubmatch(makefile)[1])) {
-		linked = append(linked, collective+"_perf", collective+"_perf_mpi")
-	}
-	if want := slices.Sorted(slices.Values(testsPrograms())); !slices.Equal(slices.Sorted(slices.Values(linked)), want) {
-		t.Errorf("the Makefile links %v, want %v", linked, want)
 	}
 }

@@ -9,11 +9,13 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"ncclbench/cmd/internal/command/run"
 )
 
 func TestMain(m *testing.M) {
 	// Tests link to this program under nccl-tests' names too.
-	if programWords(os.Args[0]) != nil {
+	if run.Words(os.Args[0]) != nil {
 		Main()
 	}
 	testscript.Main(m, map[string]func(){"ncclbench": func() { Main() }})

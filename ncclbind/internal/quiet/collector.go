@@ -4,11 +4,14 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 )
 
 // A collector confines Go's garbage collection to the time between batches. Left
 // to itself it runs on other threads during them, and slows small operations.
 type collector struct {
+	mu      sync.Mutex // release may come from any goroutine
+	over    bool
 	heap    []metrics.Sample
 	limit   uint64 // bytes
 	percent int    // the setting to restore
@@ -16,6 +19,11 @@ type collector struct {
 
 // between collects if enough has built up. Its first call stops automatic collection.
 func (c *collector) between() (collected bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.over {
+		return false
+	}
 	if c.heap == nil {
 		c.heap, c.percent = []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}, debug.SetGCPercent(-1)
 	}
@@ -32,7 +40,10 @@ func (c *collector) size() uint64 {
 }
 
 func (c *collector) release() {
-	if c.heap != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.heap != nil && !c.over {
 		debug.SetGCPercent(c.percent)
 	}
+	c.over = true
 }

@@ -72,5 +72,5 @@ func (k *Keeper) Await() {
 	}
 }
 
-// Release gives the runtime back its garbage collection.
+// Release gives the runtime back its garbage collection. Any goroutine may call it.
 func (k *Keeper) Release() { k.collector.release() }

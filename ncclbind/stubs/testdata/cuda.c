@@ -14,6 +14,8 @@
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_CONTEXT = 201, NOT_READY = 600, MOST = 64 };
 
+enum { MARGIN = 4096 }; // around each allocation, where a planted overrun harms nothing
+
 static context contexts[MOST];
 static stream null_streams[MOST], streams[MOST];
 static int stream_count;
@@ -89,14 +91,23 @@ int cuMemGetInfo_v2(size_t *left, size_t *total) {
 }
 
 int cuMemAlloc_v2(void **at, size_t bytes) {
-  if (stub_fails("cuMemAlloc", current) || posix_memalign(at, 4096, bytes)) return OUT_OF_MEMORY;
+  if (stub_fails("cuMemAlloc", current) || posix_memalign(at, 4096, bytes + 2 * MARGIN)) return OUT_OF_MEMORY;
+  *at = (char *)*at + MARGIN;
   pthread_mutex_lock(&lock);
   blocks[block_count].at = *at, blocks[block_count].bytes = bytes, blocks[block_count++].owner = current;
   pthread_mutex_unlock(&lock);
   return 0;
 }
 
-int cuMemFree_v2(void *at) { return stub_owner(at, 1) == current ? 0 : INVALID_CONTEXT; }
+int cuMemFree_v2(void *at) {
+  if (stub_owner(at, 1) != current) return INVALID_CONTEXT;
+  pthread_mutex_lock(&lock);
+  for (int i = 0; i < block_count; i++) {
+    if (blocks[i].at == at) blocks[i] = blocks[--block_count];
+  }
+  pthread_mutex_unlock(&lock);
+  return free((char *)at - MARGIN), 0;
+}
 
 int cuMemsetD8Async(void *at, unsigned char value, size_t bytes, stream *s) {
   MINE(s, at, bytes);
@@ -127,11 +138,13 @@ int cuStreamCreate(stream **s, unsigned flags) {
   return flags == 1 ? 0 : INVALID_VALUE;
 }
 
+int cuStreamDestroy_v2(stream *s) { return s->owner == current ? 0 : INVALID_CONTEXT; }
 int cuStreamQuery(stream *s) { return __atomic_load_n(&stub_stream(s, current)->pending, __ATOMIC_ACQUIRE) ? NOT_READY : 0; }
 
 typedef struct { context *owner; double ms; } event;
 
 int cuEventCreate(event **e, unsigned flags) { return *e = calloc(1, sizeof **e), (*e)->owner = current, 0; }
+int cuEventDestroy_v2(event *e) { return free(e), 0; }
 int cuEventElapsedTime(float *ms, event *from, event *to) { return *ms = to->ms - from->ms, from->ms && to->ms >= from->ms ? 0 : INVALID_VALUE; }
 int cuEventRecord(event *e, stream *s) {
   struct timespec now;
@@ -143,6 +156,8 @@ int cuEventRecord(event *e, stream *s) {
 typedef struct { context *owner; void (*run)(struct task); } kernel;
 
 int cuModuleLoadData(context **module, const char *ptx) { return *module = current, strstr(ptx, ".entry") ? 0 : INVALID_VALUE; }
+
+int cuModuleUnload(context *module) { return module == current ? 0 : INVALID_CONTEXT; }
 
 int cuModuleGetFunction(kernel **k, context *module, const char *name) {
   *k = calloc(1, sizeof **k);

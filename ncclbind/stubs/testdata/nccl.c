@@ -149,8 +149,22 @@ int ncclCommInitRank(comm **c, int n, nb_unique_id id, int rank) {
 }
 
 int ncclCommGetAsyncError(comm *c, int *e) { return *e = stub_fails("async", c->owner) ? SYSTEM_ERROR : 0, 0; }
-int ncclCommDestroy(comm *c) { return TRACE("rank %d destroyed%s\n", c->rank, syscall(SYS_gettid) == getpid() ? " by the main thread" : ""), 0; }
-int ncclCommAbort(comm *c) { return TRACE("rank %d aborted\n", c->rank), 0; }
+
+// forget drops what a rank has pending, and frees its place for another communicator.
+static int forget(comm *c) {
+  pthread_mutex_lock(&lock);
+  while (c->collectives) finish(&c->collectives);
+  for (int peer = 0; peer < ranks; peer++) {
+    while (c->sends[peer]) finish(&c->sends[peer]);
+    while (c->receives[peer]) finish(&c->receives[peer]);
+  }
+  c->owner = NULL;
+  pthread_mutex_unlock(&lock);
+  return 0;
+}
+
+int ncclCommDestroy(comm *c) { return TRACE("rank %d destroyed%s\n", c->rank, syscall(SYS_gettid) == getpid() ? " by the main thread" : ""), forget(c); }
+int ncclCommAbort(comm *c) { return TRACE("rank %d aborted\n", c->rank), forget(c); }
 
 #ifndef OLD
 int ncclAlltoAll(char *a, char *b, size_t n, int type, ON) POST(ALL_TO_ALL, a, b, n, type, -1, 0)

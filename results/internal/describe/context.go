@@ -3,6 +3,7 @@ package describe
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -52,27 +53,19 @@ func Facts(run *results.Run) []Fact {
 	add("CPU binding", distinct(bindings))
 	add("injected fault", c.Injected)
 	add("tool", strings.TrimSpace(c.Tool+" "+c.Version))
-	add("threads (-t)", s.Threads)
-	add("GPUs a thread (-g)", s.GPUs)
-	add("warm-up (-w)", s.Warmup)
-	add("iterations (-n)", s.Iters)
-	add("aggregation (-m)", s.Aggregate)
-	add("checks (-c)", s.Checks)
-	add("cycles (-N)", s.Cycles)
-	if c.Tool == "ncclbench" && s.Average != 1 && s.Iters > 0 {
-		add("average (-a)", fmt.Sprint(s.Average))
+	for field, value := range reflect.ValueOf(s).Fields() {
+		switch name := field.Tag.Get("fact"); {
+		case name == "":
+		case field.Name == "Average": // 0 is a choice too, but only our own runs record it
+			if c.Tool == "ncclbench" && s.Average != results.AverageMean && s.Iters > 0 {
+				add(name, fmt.Sprint(s.Average))
+			}
+		case value.Kind() != reflect.Pointer:
+			add(name, value.Interface())
+		case !value.IsNil():
+			add(name, fmt.Sprint(value.Elem()))
+		}
 	}
-	add("blocking (-z)", s.Blocking)
-	add("graph launches (-G)", s.Graph)
-	add("registration (-R)", s.Register)
-	if s.CTAPolicy != nil {
-		add("CTA policy (-x)", fmt.Sprint(*s.CTAPolicy))
-	}
-	add("unaligned (-u)", s.Unalign)
-	add("null stream (-y)", s.NullStream)
-	add("parallel init (-p)", s.ParallelInit)
-	add("per-iteration timing (-I)", s.PerIter)
-	add("CPU time (-C)", s.CPUTime)
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		facts = append(facts, Fact{name, c.Env[name]})
 	}

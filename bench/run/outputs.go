@@ -1,0 +1,115 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ncclbench/launcher"
+	"ncclbench/results"
+)
+
+// Writing enters the phase in which results are written. It has no deadline: a pager may take its time.
+func (p *Process) Writing() {
+	p.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"})
+}
+
+// Outputs sends records to every place that they were asked for. The sweep
+// writes to it, and so does another goroutine when the job fails.
+type Outputs struct {
+	mu      sync.Mutex
+	writers []results.Writer
+	closers []io.Closer
+	opened  atomic.Bool
+	// open is set between Begin and End, and over once nothing more may be written.
+	open, over bool
+}
+
+// Add puts w first: files come before the terminal, so that a blocked pipe costs them no row.
+func (o *Outputs) Add(w results.Writer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.opened.Store(true)
+	o.writers = append([]results.Writer{w}, o.writers...)
+	if c, ok := w.(io.Closer); ok {
+		o.closers = append(o.closers, c)
+	}
+}
+
+// Opened reports whether any writer has been added. It never blocks.
+func (o *Outputs) Opened() bool { return o.opened.Load() }
+
+// send gives a record to all the writers. One that fails is dropped, so that the others can still be ended properly.
+func (o *Outputs) send(open bool, write func(results.Writer) error) (err error) {
+	o.open = open
+	kept := o.writers[:0]
+	for _, w := range o.writers {
+		if failure := write(w); failure != nil {
+			err = errors.Join(err, failure)
+		} else {
+			kept = append(kept, w)
+		}
+	}
+	if o.writers = kept; err != nil {
+		return fmt.Errorf("the results could not be written: %w\nif the disk is full, free some space; if a pipe was closed, let its reader take everything", err)
+	}
+	return nil
+}
+
+func (o *Outputs) sendUnlessOver(open bool, write func(results.Writer) error) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.over {
+		return nil
+	}
+	return o.send(open, write)
+}
+
+// Begin implements results.Writer.
+func (o *Outputs) Begin(run *results.Run) error {
+	return o.sendUnlessOver(true, func(w results.Writer) error { return w.Begin(run) })
+}
+
+// Row implements results.Writer.
+func (o *Outputs) Row(row results.Row) error {
+	return o.sendUnlessOver(true, func(w results.Writer) error { return w.Row(row) })
+}
+
+// End implements results.Writer.
+func (o *Outputs) End(end results.End) error {
+	return o.sendUnlessOver(false, func(w results.Writer) error { return w.End(end) })
+}
+
+// Fail ends the current run with a failure. If none has begun, it begins
+// unstarted first, unless that is nil, so that the failure is on record.
+func (o *Outputs) Fail(unstarted *results.Run, why string) (err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.over {
+		return nil
+	}
+	if o.over = true; !o.open && unstarted != nil {
+		err = o.send(true, func(w results.Writer) error { return w.Begin(unstarted) })
+	}
+	if o.open {
+		err = errors.Join(err, o.send(false, func(w results.Writer) error { return w.End(results.End{Time: time.Now(), Failure: why}) }))
+	}
+	return err
+}
+
+// Close closes the writers that are io.Closers. It gives up on a writer that is blocked, rather than never exit.
+func (o *Outputs) Close() (err error) {
+	if !o.mu.TryLock() {
+		return errors.New("the results could not be closed: writing them is blocked")
+	}
+	defer o.mu.Unlock()
+	o.over = true
+	for _, c := range o.closers {
+		err = errors.Join(err, c.Close())
+	}
+	o.closers = nil
+	return err
+}

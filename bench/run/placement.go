@@ -1,0 +1,160 @@
+package run
+
+import (
+	"context"
+	"math"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"ncclbench/bench/backend"
+	"ncclbench/bench/host"
+	"ncclbench/launcher"
+	"ncclbench/launcher/doctor"
+	"ncclbench/launcher/fabric"
+	"ncclbench/launcher/roster"
+	"ncclbench/ncclbind"
+	"ncclbench/ncclbind/gpuinfo"
+	"ncclbench/results"
+)
+
+// nvmlPatience bounds the wait for NVML, which a sick GPU can block for good.
+const nvmlPatience = 10 * time.Second
+
+// A Placement is where a process's ranks are, and what it has learnt of the whole job.
+type Placement struct {
+	// Ranks are this process's.
+	Ranks []results.Rank
+	// Process 0 alone has all of Context, and the rest. Links is nil on the CPU backend.
+	Context  results.Context
+	Links    *fabric.Map
+	Warnings []string
+
+	// driver and library are nil on the CPU backend.
+	driver  *ncclbind.Driver
+	library *ncclbind.Library
+	devices []int
+	// neighbours are the ranks on this process's host.
+	neighbours []results.Rank
+	facts      doctor.Facts
+}
+
+// Place loads the driver and NCCL, gives the ranks their GPUs, and checks that all
+// processes have the same build, NCCL and settings, as a Fingerprint lists them.
+// Every process calls it. Sweep does so itself.
+func (p *Process) Place(settings map[string]string) (*Placement, error) {
+	p.Enter(launcher.Phase{Name: "the loading of CUDA and NCCL"})
+	at := &Placement{Context: p.Options.baseContext()}
+	if err := at.pickDevices(p.Job, &p.Options); err != nil {
+		return nil, err
+	}
+	p.failures.placement.Store(at)
+	// The process's own environment has the capture's settings in place of the user's.
+	environ := p.failures.capture.Load().Environ()
+	if err := at.agree(p.Job, &p.Options, settings, environ); err != nil || !p.Options.OnGPUs() {
+		return at, err
+	}
+	at.gatherFacts(p.Host, environ)
+	c := &at.Context
+	c.NCCL, c.CUDA, c.Driver = at.library.NCCL, at.driver.CUDA.String(), at.facts.GPUs.Driver
+	return at, launcher.Gather(p.Job, fabric.Describe(at.facts), func(nodes []fabric.Node) error {
+		at.Links = new(fabric.New(nodes))
+		return nil
+	})
+}
+
+// Shape is the job as doctor's checks take it.
+func (p *Process) Shape() doctor.Job {
+	each := p.Options.Ranks()
+	shape := doctor.Job{Ranks: each * p.Size, Hosts: p.Hosts, RanksPerHost: each * p.LocalSize, ShareGPU: p.Options.ShareGPU}
+	for _, collective := range p.Options.Collectives {
+		shape.Collectives = append(shape.Collectives, collective.Name)
+	}
+	return shape
+}
+
+// baseContext is what is known of a run before its job has formed.
+func (o *Options) baseContext() results.Context {
+	return results.Context{Tool: "ncclbench", Version: Version, Backend: o.Backend, Args: o.Args, Env: results.FilterEnv(os.Environ())}
+}
+
+func (at *Placement) pickDevices(job *launcher.Job, o *Options) (err error) {
+	visible := math.MaxInt32
+	if o.OnGPUs() {
+		gpuinfo.Start()
+		if err := at.load(o.NCCL); err != nil {
+			return err
+		}
+		visible = len(at.driver.Devices)
+	}
+	request := roster.Request{
+		Ranks: o.Ranks(), LocalIndex: job.LocalIndex, LocalSize: job.LocalSize,
+		Listed: o.Devices, First: -1, Share: o.ShareGPU, MayBeBound: job.Launcher != "--procs",
+	}
+	if o.FirstDevice != nil {
+		request.First = *o.FirstDevice
+	}
+	if at.devices, err = request.Devices(visible); err != nil {
+		return err
+	}
+	group := o.Split.Groups(job.Size)[job.Index]
+	var bindTo []string
+	for i, rank := range job.Ranks() {
+		r := results.Rank{Rank: rank, Group: group, Pid: os.Getpid(), Host: job.Host, Device: at.devices[i], Name: "CPU", BusID: "0000:00:00"}
+		if at.driver != nil {
+			d := at.driver.Devices[r.Device]
+			if r.Name, r.BusID, r.UUID = d.Name, d.BusID, d.UUID; o.Bind {
+				bindTo = append(bindTo, r.BusID)
+			}
+		}
+		at.Ranks = append(at.Ranks, r)
+	}
+	binding := launcher.Bind(bindTo)
+	for i := range at.Ranks {
+		at.Ranks[i].Binding = binding
+	}
+	return nil
+}
+
+// measured is the NCCL that this process has used.
+var measured atomic.Pointer[results.NCCL]
+
+func (at *Placement) load(choice string) error {
+	// Both take a while, so they overlap.
+	started := make(chan error)
+	go func() {
+		var err error
+		at.driver, err = ncclbind.OpenDriver()
+		started <- err
+	}()
+	var err error
+	at.library, err = ncclbind.Load(choice)
+	switch driverErr := <-started; {
+	case err != nil && choice != "":
+		return &Error{ExitUsage, err}
+	case driverErr != nil:
+		return driverErr
+	case err != nil:
+		return err
+	}
+	if measured.CompareAndSwap(nil, &at.library.NCCL); measured.Load().Path != at.library.Path {
+		return refusef("this process has measured %s, and cannot also load %s\nstart another process for it, or use \"ncclbench ab\"", measured.Load().Path, at.library.Path)
+	}
+	return nil
+}
+
+// gatherFacts learns what a benchmark can afford to of its machine.
+func (at *Placement) gatherFacts(hostname string, environ []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), nvmlPatience)
+	defer cancel()
+	given := doctor.Given{Host: hostname, CUDA: int(at.driver.CUDA), GPUs: gpuinfo.Read(ctx, at.Ranks...)}
+	given.Libraries = []doctor.Library{{Path: at.library.Path, Version: at.library.Version, Loaded: true}}
+	at.facts = doctor.Gather(given, doctor.Options{Root: "/", Environ: environ, Quick: true})
+}
+
+func (at *Placement) openBackend() backend.Backend {
+	if at.driver == nil {
+		return host.Open(at.devices)
+	}
+	return ncclbind.Open(at.driver, at.library, at.devices)
+}

@@ -1,0 +1,92 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+
+	"ncclbench/bench"
+	"ncclbench/launcher"
+	"ncclbench/launcher/doctor"
+	"ncclbench/ncclbind/gpuinfo"
+	"ncclbench/ncclbind/nccllog"
+	"ncclbench/results"
+)
+
+// Sweep measures what the Options say. Every process calls it, and process 0
+// sends the records to the Outputs. There a failed check is an Error with ExitCheckFailed.
+func (p *Process) Sweep() error {
+	if err := p.Options.Settle(); err != nil {
+		return err
+	}
+	o := &observer{process: p}
+	session, err := p.setUp(o)
+	if err != nil {
+		return err
+	}
+	o.awaitTelemetry()
+	records := &recorder{process: p, observer: o}
+	passed, err := session.Run(o, records)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(session.Close(), o.capture.Close(false)); err != nil || passed {
+		return err
+	}
+	return &Error{ExitCheckFailed, errors.New(records.complaint)}
+}
+
+// setUp takes the process from its start to communicators and buffers.
+func (p *Process) setUp(o *observer) (_ *bench.Session, err error) {
+	opts := &p.Options
+	if opts.OnGPUs() {
+		if opts.Log == nil {
+			opts.Log = os.Stdout
+		}
+		if o.capture, err = nccllog.Start(p.logMode, opts.Log); err != nil {
+			opts.warn("NCCL's log cannot be captured on %s, so a failure will be harder to explain: %v", p.Host, err)
+		}
+		p.failures.capture.Store(o.capture)
+		defer o.capture.Follow()()
+	}
+	at, err := p.Place(opts.Fingerprint())
+	if err != nil {
+		return nil, err
+	}
+	o.placement, o.warnings = at, at.Warnings
+	if opts.OnGPUs() {
+		if opts.ShareGPU {
+			if err := at.shareGPU(p.Job); err != nil {
+				return nil, err
+			}
+		}
+		problems, err := p.preflight(at)
+		if err != nil {
+			return nil, err
+		}
+		o.warnings = append(o.warnings, problems...)
+		if !opts.NoTelemetry && !opts.Rehearse {
+			o.monitor = gpuinfo.Watch(at.Ranks, at.neighbours) // its first readings overlap the set-up
+		}
+	}
+	for _, warning := range o.warnings {
+		opts.warn("%s", warning)
+	}
+	at.Context.Env = results.FilterEnv(o.capture.Environ())
+	o.Next(opts.Collectives[0].Name)
+	b := at.openBackend()
+	p.failures.adopt(b)
+	return bench.Open(opts.Config, benchJob{p.Job}, b, bench.Layout{Groups: opts.Split.Groups(p.Size), OneHost: p.Hosts == 1})
+}
+
+// preflight makes doctor's cheap checks, and gives process 0 the problems of all.
+func (p *Process) preflight(at *Placement) (problems []string, err error) {
+	err = launcher.Gather(p.Job, doctor.Preflight(p.Shape(), at.facts), func(all [][]doctor.Finding) error {
+		for _, problem := range doctor.Merge(slices.Concat(all...)) {
+			problems = append(problems, problem.String())
+		}
+		return nil
+	})
+	return problems, err
+}

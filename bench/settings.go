@@ -1,0 +1,240 @@
+package bench
+
+import (
+	"fmt"
+	"hash/crc32"
+	"math"
+	"reflect"
+	"strings"
+
+	"ncclbench/bench/elem"
+	"ncclbench/results"
+)
+
+// A Setting is one field of a Config as users know it. Its default, its range,
+// its flag and the comparison between a job's processes all follow from this.
+type Setting struct {
+	// Name is the long flag, or in capitals the environment variable. Letter is nccl-tests' flag.
+	Name, Letter string
+	// Topic heads its part of the help. With no topic, it has no flag of its own.
+	Topic string
+	// Help has the value's placeholder between backquotes.
+	Help string
+	// Field points into the Config.
+	Field any
+	// Default is nil where it is the field's zero value.
+	Default any
+	Unit    Unit
+	// Least and Most bound a number, if Most is not 0.
+	Least, Most int64
+	// Reported is set if process 0 alone reads it, so that the others need not agree.
+	Reported bool
+}
+
+// A Unit says what a setting's number counts, where that decides how it is written.
+type Unit int
+
+// The units.
+const (
+	UnitNone Unit = iota
+	UnitBytes
+	UnitSeconds
+	UnitRoot // a rank, or EveryRoot
+)
+
+// The topics of settings. The last two apply to any job, not only to a sweep.
+const (
+	TopicSizes     = "Sizes"
+	TopicOperation = "Operation"
+	TopicTiming    = "Timing"
+	TopicChecks    = "Checks"
+	TopicNCCL      = "CUDA and NCCL"
+	TopicOutput    = "Output"
+	TopicRanks     = "Ranks and GPUs"
+	TopicTrying    = "Trying things out"
+)
+
+// MostRanksPerProcess bounds Threads times GPUs.
+const MostRanksPerProcess = 1024
+
+// Table lists the settings, in the order of the help.
+func (c *Config) Table() []Setting {
+	const many, alltoallv = math.MaxInt32, "NCCL_TESTS_ALLTOALLV_"
+	return []Setting{
+		{Topic: TopicSizes, Name: "minbytes", Letter: "b", Field: &c.MinBytes, Unit: UnitBytes, Default: 32 << 20, Most: math.MaxInt64,
+			Help: "smallest `size`; K, M and G are powers of 1024"},
+		{Topic: TopicSizes, Name: "maxbytes", Letter: "e", Field: &c.MaxBytes, Unit: UnitBytes, Default: 32 << 20, Most: math.MaxInt64,
+			Help: "largest `size`"},
+		{Topic: TopicSizes, Name: "stepbytes", Letter: "i", Field: &c.StepBytes, Unit: UnitBytes, Default: 1 << 20, Most: math.MaxInt64,
+			Help: "add this `size` at each step"},
+		{Topic: TopicSizes, Name: "stepfactor", Letter: "f", Field: &c.StepFactor, Most: many,
+			Help: "multiply by `N` at each step instead, if above 1"},
+		{Topic: TopicSizes, Name: "sizes", Field: &c.Sizes, Unit: UnitBytes,
+			Help: "measure this `list` of sizes instead: 4K,1M,25M"},
+
+		{Topic: TopicOperation, Name: "datatype", Letter: "d", Field: &c.Types, Default: []elem.Type{elem.Float32},
+			Help: "`types`, or all: " + joined(elem.Types(), " ")},
+		{Topic: TopicOperation, Name: "op", Letter: "o", Field: &c.Ops, Default: []elem.Op{elem.Sum},
+			Help: "`reductions`, or all: " + joined(elem.Ops(), " ")},
+		{Topic: TopicOperation, Name: "root", Letter: "r", Field: &c.Root, Unit: UnitRoot, Least: EveryRoot, Most: many,
+			Help: "the root's `rank`, or all"},
+
+		{Topic: TopicTiming, Name: "iters", Letter: "n", Field: &c.Iters, Default: 20, Least: 1, Most: many,
+			Help: "`N` timed iterations"},
+		{Topic: TopicTiming, Name: "warmup_iters", Letter: "w", Field: &c.Warmup, Default: 1, Most: many,
+			Help: "`N` warm-up iterations at each doubling"},
+		{Topic: TopicTiming, Name: "agg_iters", Letter: "m", Field: &c.Aggregate, Default: 1, Least: 1, Most: 1 << 16,
+			Help: "group `N` operations in each iteration"},
+		{Topic: TopicTiming, Name: "run_cycles", Letter: "N", Field: &c.Cycles, Default: 1, Most: many,
+			Help: "go over the sizes `N` times; 0 is endless"},
+		{Topic: TopicTiming, Name: "duration", Field: &c.DurationS, Unit: UnitSeconds, Most: math.MaxInt64 / int64(1e9),
+			Help: "go over the sizes for this `time`: 10m"},
+		{Topic: TopicTiming, Name: "average", Letter: "a", Field: &c.Average, Default: results.AverageMean, Most: results.AverageSlowest,
+			Help: "report the time of rank 0 (0), the mean (1), the fastest (2) or the slowest (3)"},
+		{Topic: TopicTiming, Name: "blocking", Letter: "z", Field: &c.Blocking, Most: results.BlockingUntimedBarrier,
+			Help: "after each iteration go on (0), or wait: with a barrier (1), alone (2), with an untimed barrier (3)"},
+		{Topic: TopicTiming, Name: "cudagraph", Letter: "G", Field: &c.Graph, Most: 1 << 16,
+			Help: "capture the iterations as a CUDA graph, and replay it `N` times"},
+		{Topic: TopicTiming, Name: "per_iter_timing", Letter: "I", Field: &c.PerIter,
+			Help: "1 adds statistics of the single iterations"},
+		{Topic: TopicTiming, Name: "per_iter_skip", Letter: "K", Field: &c.PerIterSkip, Most: many,
+			Help: "leave the first `N` out of those statistics"},
+
+		{Topic: TopicChecks, Name: "check", Letter: "c", Field: &c.Checks, Default: 1, Most: many,
+			Help: "validate `N` operations at each size"},
+
+		{Topic: TopicNCCL, Name: "local_register", Letter: "R", Field: &c.Register, Most: results.RegisterSymmetric,
+			Help: "register buffers locally (1) or as symmetric windows (2)"},
+		{Topic: TopicNCCL, Name: "cta_policy", Letter: "x", Field: &c.CTAPolicy, Most: results.CTAPolicyZero,
+			Help: "NCCL's CTA policy: default (0), efficiency (1) or zero (2)"},
+		{Topic: TopicNCCL, Name: "parallel_init", Letter: "p", Field: &c.ParallelInit,
+			Help: "1 has each thread create its own communicators"},
+		{Topic: TopicNCCL, Name: "stream_null", Letter: "y", Field: &c.NullStream,
+			Help: "1 uses CUDA's null stream"},
+		{Topic: TopicNCCL, Name: "unalign", Letter: "u", Field: &c.Unalign, Most: many,
+			Help: "offset the buffers by `N` elements"},
+
+		{Topic: TopicOutput, Name: "report_cputime", Letter: "C", Field: &c.CPUTime, Reported: true,
+			Help: "1 shows the host's time to issue an operation"},
+		{Topic: TopicOutput, Name: "report_timestamps", Letter: "S", Field: &c.Timestamps, Reported: true,
+			Help: "1 adds the time of day to each row"},
+		{Topic: TopicOutput, Name: "memory", Letter: "M", Field: &c.Memory, Reported: true,
+			Help: "1 adds the GPU memory used"},
+		{Topic: TopicOutput, Name: "show-algo", Field: &c.ShowAlgo,
+			Help: "add NCCL's algorithm, protocol and channels to each row"},
+
+		{Topic: TopicRanks, Name: "ngpus", Letter: "g", Field: &c.GPUs, Default: 1, Least: 1, Most: MostRanksPerProcess,
+			Help: "`N` GPUs for each thread"},
+		{Topic: TopicRanks, Name: "nthreads", Letter: "t", Field: &c.Threads, Default: 1, Least: 1, Most: MostRanksPerProcess,
+			Help: "`N` threads in each process"},
+		{Topic: TopicTrying, Name: "inject", Field: &c.Inject,
+			Help: "plant a fault, `KIND:RANK`: " + strings.Join(InjectionKinds(), ", ")},
+
+		{Name: "NCCL_TESTS_MIN_BW", Field: &c.MinAvgBusBW, Most: 1e9, Reported: true},
+		{Name: alltoallv + "SPREAD", Field: &c.Traffic.Spread, Default: 1, Most: 1},
+		{Name: alltoallv + "MATRIX_SCALE", Field: &c.Traffic.Scale, Default: 1, Most: 1e12},
+		{Name: alltoallv + "PRINT_SUMMARY", Field: &c.Traffic.Report, Reported: true},
+		{Name: alltoallv + "MATRIX_FILE", Field: &c.Traffic.Matrix},
+
+		{Name: "collectives", Field: &c.Collectives},
+		{Name: "all collectives", Field: &c.AllCollectives},
+		{Name: "all types", Field: &c.AllTypes},
+		{Name: "all reductions", Field: &c.AllOps},
+		{Name: "limits", Field: &c.Limits},
+		{Name: "rehearsal", Field: &c.Rehearse},
+	}
+}
+
+// DefaultConfig is nccl-tests' default sweep of the collectives named, or of
+// all-reduce: one size, 32 MiB of float sums, timed 20 times and validated.
+// Settle refuses a name that Lookup does not know.
+func DefaultConfig(collectives ...string) Config {
+	var c Config
+	for _, s := range c.Table() {
+		if s.Default != nil {
+			s.value().Set(reflect.ValueOf(s.Default).Convert(s.value().Type()))
+		}
+	}
+	if len(collectives) == 0 {
+		c.Collectives = Collectives()[:1]
+	}
+	for _, name := range collectives {
+		collective, known := Lookup(name)
+		if !known {
+			collective.Name = name
+		}
+		c.Collectives = append(c.Collectives, collective)
+	}
+	return c
+}
+
+// Fingerprint lists what the processes of a job must have in common, under the
+// names that users know, in a form in which 1K equals 1024.
+func (c *Config) Fingerprint() map[string]string {
+	shared := map[string]string{}
+	for _, s := range c.Table() {
+		if !s.Reported {
+			shared[s.Label()] = s.Text()
+		}
+	}
+	return shared
+}
+
+// Label names the setting in messages: "-n", "--sizes", "NCCL_TESTS_MIN_BW".
+func (s Setting) Label() string {
+	switch {
+	case s.Letter != "":
+		return "-" + s.Letter
+	case s.Topic != "":
+		return "--" + s.Name
+	}
+	return s.Name
+}
+
+// Text is the setting's value, or empty if it has none.
+func (s Setting) Text() string {
+	value := s.value()
+	switch v := value.Interface().(type) {
+	case []elem.Type:
+		return joined(v, ",")
+	case []elem.Op:
+		return joined(v, ",")
+	case []Collective:
+		return joined(v, ",")
+	case []Limit:
+		return joined(v, " ")
+	case [][]float64:
+		if v != nil {
+			return fmt.Sprintf("with checksum %08x", crc32.ChecksumIEEE(fmt.Append(nil, v)))
+		}
+	}
+	if kind := value.Kind(); (kind == reflect.Pointer || kind == reflect.Slice) && value.IsNil() {
+		return ""
+	}
+	return fmt.Sprint(reflect.Indirect(value))
+}
+
+func (s Setting) value() reflect.Value { return reflect.ValueOf(s.Field).Elem() }
+
+func (s Setting) checkRange() error {
+	within := true
+	switch v := reflect.Indirect(s.value()); {
+	case s.Most == 0:
+	case v.CanInt():
+		within = v.Int() >= s.Least && v.Int() <= s.Most
+	case v.CanFloat():
+		within = v.Float() >= float64(s.Least) && v.Float() <= float64(s.Most)
+	}
+	if !within {
+		return refusef("%s is %s, and must be from %d to %d", s.Label(), s.Text(), s.Least, s.Most)
+	}
+	return nil
+}
+
+func joined[T fmt.Stringer](items []T, separator string) string {
+	var names []string
+	for _, item := range items {
+		names = append(names, item.String())
+	}
+	return strings.Join(names, separator)
+}

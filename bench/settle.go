@@ -1,0 +1,81 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+
+	"ncclbench/bench/elem"
+	"ncclbench/results"
+)
+
+// Settle works out the fields that follow from others, and returns a Refusal if
+// the config could not work on any job. Sizes replaces the range, and DurationS
+// the default of one cycle. Open calls it; call it earlier to fail sooner.
+func (c *Config) Settle() error {
+	if len(c.Sizes) > 0 {
+		c.MinBytes, c.MaxBytes = slices.Min(c.Sizes), slices.Max(c.Sizes)
+	}
+	if c.DurationS > 0 && c.Cycles == 1 {
+		c.Cycles = 0
+	}
+	for _, s := range c.Table() {
+		if err := s.checkRange(); err != nil {
+			return err
+		}
+	}
+	for _, check := range []func() error{c.checkNames, c.checkConflicts, c.CheckLimits} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkNames() error {
+	for _, collective := range c.Collectives {
+		if collective.calls == nil {
+			return refusef("unknown collective %q\nthe choices are %s", collective.Name, joined(Collectives(), ", "))
+		}
+	}
+	switch {
+	case len(c.Collectives) == 0 || len(c.Types) == 0 || len(c.Ops) == 0 || c.Sizes != nil && len(c.Sizes) == 0:
+		return refusef("a sweep needs a collective, a type, a reduction and a size\nstart from DefaultConfig")
+	case slices.ContainsFunc(c.Types, func(t elem.Type) bool { return !slices.Contains(elem.Types(), t) }):
+		return refusef("one of the types is unknown\nthe choices are %s", joined(elem.Types(), ", "))
+	case slices.ContainsFunc(c.Ops, func(op elem.Op) bool { return !slices.Contains(elem.Ops(), op) }):
+		return refusef("one of the reductions is unknown\nthe choices are %s", joined(elem.Ops(), ", "))
+	case c.Inject != Injection{} && (!slices.Contains(InjectionKinds(), c.Inject.Kind) || c.Inject.Rank < 0):
+		return refusef("the fault %s:%d is unknown\ngive a rank and one of %v", c.Inject.Kind, c.Inject.Rank, InjectionKinds())
+	case slices.ContainsFunc(c.Traffic.Matrix, func(row []float64) bool { return len(row) != len(c.Traffic.Matrix) }):
+		return refusef("the traffic matrix must be square")
+	}
+	return nil
+}
+
+func (c *Config) checkConflicts() error {
+	for _, conflict := range []struct {
+		holds bool
+		text  string
+	}{
+		{c.MinBytes > c.MaxBytes,
+			fmt.Sprintf("-b (%s) is above -e (%s)\nboth are 32M unless given, so give both", results.Bytes(c.MinBytes), results.Bytes(c.MaxBytes))},
+		{c.linear() && c.StepBytes == 0, "-i 0 would never reach -e\ngive a step above 0, or -f 2"},
+		{c.Cycles == 0 && c.DurationS == 0 && (len(c.Collectives) > 1 || len(c.Types) > 1 || len(c.Ops) > 1 || c.Root == EveryRoot),
+			"-N 0 repeats the first sweep for ever, so the other collectives, types, reductions or roots would never run\n--duration shares a time among them"},
+		{c.PerIterSkip > 0 && !c.PerIter, "-K leaves iterations out of the statistics of -I\nadd -I 1"},
+		{c.PerIterSkip >= c.Iters, fmt.Sprintf("-K %d would leave out all %d iterations\nlower it, or raise -n", c.PerIterSkip, c.Iters)},
+		{c.PerIter && c.Iters > 1e6, "-I keeps a time for every iteration, up to a million\nlower -n"},
+		{c.Graph > 0 && c.PerIter, "-I cannot time the iterations inside the CUDA graph of -G\ngive one of them"},
+		{c.Graph > 0 && c.Blocking != results.BlockingOff, "-z cannot wait for an iteration inside the CUDA graph of -G\ngive one of them"},
+		{c.Graph > 0 && c.NullStream, "CUDA cannot capture the graph of -G from the null stream of -y\ngive one of them"},
+	} {
+		if conflict.holds {
+			return Refusal(conflict.text)
+		}
+	}
+	// The count of a sweep over all of int64 wraps round.
+	if n := c.SizeCount(); n > MostRows || n < 0 {
+		return refusef("the sweep would have %d rows, and the limit is a million\nadd -f 2 to double the size at each step, or raise -i", uint64(n))
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package ab
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"ncclbench/cmd/internal/console"
+	"ncclbench/results/store"
+)
+
+// A runFolder holds an experiment's runs, as VARIANT/round-NN.jsonl. Only process 0 makes it.
+type runFolder struct {
+	path string
+
+	// The rest is guarded, because a signal ends the command while its work goes on.
+	mu       sync.Mutex
+	isNew    bool
+	variants []string // their folders
+	// current is the file of the run in progress.
+	current string
+}
+
+// create makes the folders, so that a bad path costs no time.
+func (f *runFolder) create(variants []variant) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, err := os.Stat(f.path)
+	f.isNew = err != nil
+	var folders []string
+	for _, v := range variants {
+		folder := filepath.Join(f.path, v.name)
+		if old, _ := os.ReadDir(folder); len(old) > 0 {
+			return console.Usagef("%s holds results already\nchoose another --save-dir", folder)
+		}
+		folders = append(folders, folder)
+	}
+	for _, folder := range folders {
+		if err := os.MkdirAll(folder, 0o777); err != nil {
+			return console.Usagef("--save-dir: %w\nchoose a folder that can be written", err)
+		}
+		f.variants = append(f.variants, folder)
+	}
+	return nil
+}
+
+// beginRun creates a run's file. round counts from 0.
+func (f *runFolder) beginRun(variant string, round int) (*store.File, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	path := filepath.Join(f.path, variant, fmt.Sprintf("round-%02d.jsonl", round+1))
+	file, err := store.Create(path, false)
+	if err == nil { // otherwise what is there is not ours to move
+		f.current = path
+	}
+	return file, err
+}
+
+func (f *runFolder) endRun() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.current = ""
+}
+
+// abandon follows an experiment that ended before its comparison, and says what
+// is saved, if anything. The run in progress is moved out of its variant's
+// folder, where compare would take it for a crash. Empty folders are removed.
+func (f *runFolder) abandon() (news string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var lines []string
+	if info, err := os.Stat(f.current); err == nil && info.Size() == 0 {
+		_ = os.Remove(f.current) // if it stays, compare skips it with a warning
+	} else if err == nil {
+		aside := filepath.Join(f.path, "stopped-"+filepath.Base(filepath.Dir(f.current))+"-"+filepath.Base(f.current))
+		if os.Rename(f.current, aside) != nil {
+			aside = f.current
+		}
+		lines = append(lines, "the run that was stopped is in "+aside)
+	}
+	// Remove fails for a folder that holds anything.
+	var kept []string
+	for _, folder := range f.variants {
+		if os.Remove(folder) != nil {
+			kept = append(kept, folder)
+		}
+	}
+	if f.isNew {
+		_ = os.Remove(f.path)
+	}
+	if len(kept) > 1 {
+		lines = append(lines, fmt.Sprintf("\"ncclbench compare %s %s\" compares the finished runs", kept[0], kept[1]))
+	} else if len(kept) == 1 {
+		lines = append(lines, "the finished runs are in "+kept[0])
+	}
+	if lines == nil {
+		return ""
+	}
+	return "the experiment ended with no comparison and no report\n" + strings.Join(lines, "\n")
+}

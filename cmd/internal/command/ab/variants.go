@@ -1,0 +1,156 @@
+package ab
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ncclbench/cmd/internal/worker"
+	"ncclbench/results"
+	"ncclbench/results/store"
+)
+
+// A variant is one side of an ab experiment: a library, settings, or both.
+type variant struct {
+	// name is also that of its folder.
+	name    string
+	library string
+	env     []string
+
+	failures    int
+	lastFailure worker.Outcome
+	// Process 0 alone has these.
+	runs   store.Collector
+	loaded results.NCCL
+}
+
+var (
+	variantName = regexp.MustCompile(`^\w[\w.+-]*$`)
+	assignment  = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+	unfitInName = regexp.MustCompile(`[^\w.+-]+|^\W`)
+)
+
+// parseVariants crosses the libraries with the settings. A single library is
+// common to all variants, and a single setting is compared with no setting.
+func parseVariants(libraries, settings []string) ([]variant, error) {
+	var list []variant
+	for _, text := range settings {
+		v, err := parseSetting(text)
+		if err != nil {
+			return nil, fmt.Errorf("--variant %s: %w\nwrite it like tree:NCCL_ALGO=Tree,NCCL_PROTO=Simple, or default: for no setting", text, err)
+		}
+		list = append(list, v)
+	}
+	switch {
+	case len(libraries) > 1:
+		list = cross(libraries, list)
+	case len(list) == 0:
+		return nil, errors.New("there is nothing to compare\ngive --nccl twice or more, or --variant NAME:VAR=VALUE")
+	default:
+		if len(list) == 1 {
+			list = append([]variant{{name: "default"}}, list...)
+		}
+		for i := range list {
+			list[i].library = strings.Join(libraries, "")
+		}
+	}
+	for i, v := range list {
+		if slices.ContainsFunc(list[:i], func(other variant) bool { return other.name == v.name }) {
+			return nil, fmt.Errorf("two variants are called %s\ngive each a name of its own", v.name)
+		}
+	}
+	return list, nil
+}
+
+func parseSetting(text string) (v variant, err error) {
+	name, rest, found := strings.Cut(text, ":")
+	if v.name = name; !found || !variantName.MatchString(name) {
+		return v, errors.New("it must start with a name of letters and digits, and a colon")
+	}
+	for part := range strings.SplitSeq(rest, ",") {
+		switch {
+		case assignment.MatchString(part):
+			v.env = append(v.env, part)
+		case v.env != nil: // a value with commas: NCCL_IB_HCA=mlx5_0,mlx5_1
+			v.env[len(v.env)-1] += "," + part
+		case rest != "":
+			return v, fmt.Errorf("%q sets no variable", part)
+		}
+	}
+	return v, nil
+}
+
+func cross(libraries []string, settings []variant) (list []variant) {
+	names := make([]string, len(libraries))
+	for i, path := range libraries {
+		// The part of /opt/nccl-2.28/lib/libnccl.so.2 that a person would call it by.
+		path, _ = filepath.Abs(path)
+		for base := filepath.Base(path); base == "lib" || base == "lib64" || base == "libnccl.so.2" || base == "libnccl.so"; base = filepath.Base(path) {
+			path = filepath.Dir(path)
+		}
+		names[i] = unfitInName.ReplaceAllString(filepath.Base(path), "_")
+	}
+	ambiguous := len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)
+	for i, name := range names {
+		if ambiguous {
+			name = fmt.Sprintf("%d-%s", i+1, name)
+		}
+		if settings == nil {
+			list = append(list, variant{name: name, library: libraries[i]})
+		}
+		for _, s := range settings {
+			list = append(list, variant{name: name + "+" + s.name, library: libraries[i], env: s.env})
+		}
+	}
+	return list
+}
+
+func (v variant) measured() bool {
+	return slices.ContainsFunc(v.runs.Runs, func(run *results.Run) bool { return len(run.Rows) > 0 })
+}
+
+// checkLibrary makes sure that all of the variant's runs loaded one and the same file.
+func (v *variant) checkLibrary() error {
+	for _, run := range v.runs.Runs {
+		switch loaded := run.Context.NCCL; {
+		case loaded.Path == "":
+		case v.loaded.Path == "":
+			v.loaded = loaded
+		case loaded != v.loaded:
+			return fmt.Errorf("%s loaded NCCL %v from %s at first, and now %v from %s\nits runs cannot be pooled; start again once the library has stopped changing",
+				v.name, v.loaded.Version, v.loaded.Path, loaded.Version, loaded.Path)
+		}
+	}
+	return nil
+}
+
+// notes lists the workers' warnings and remarks, each once.
+func (v variant) notes() (notes []string) {
+	for _, run := range v.runs.Runs {
+		for _, note := range run.Notes {
+			if !slices.Contains(notes, note) {
+				notes = append(notes, note)
+			}
+		}
+	}
+	return notes
+}
+
+// describe says what the variant's workers ran with, as they reported it.
+func (v variant) describe() string {
+	text := "the CPU backend"
+	if v.loaded.Path != "" {
+		text = fmt.Sprintf("NCCL %v from %s", v.loaded.Version, v.loaded.Path)
+	} else if !v.measured() {
+		text = "did not get as far as measuring"
+	}
+	shown := results.FilterEnv(v.env)
+	for _, name := range slices.Sorted(maps.Keys(shown)) {
+		text += ", " + name + "=" + shown[name]
+	}
+	return text
+}

@@ -1,0 +1,26 @@
+package run
+
+import (
+	"path/filepath"
+	"strings"
+
+	"ncclbench/bench"
+)
+
+// Programs lists the names of nccl-tests that stand for this command.
+func Programs() []string {
+	var names []string
+	for _, collective := range bench.Collectives() {
+		names = append(names, collective.Name+"_perf", collective.Name+"_perf_mpi")
+	}
+	return names
+}
+
+// Words returns the command line that such a name stands for, or nothing.
+func Words(program string) []string {
+	name, isTest := strings.CutSuffix(strings.TrimSuffix(filepath.Base(program), "_mpi"), "_perf")
+	if !isTest {
+		return nil
+	}
+	return []string{"run", name}
+}

@@ -1,0 +1,56 @@
+package run
+
+import (
+	"ncclbench/bench"
+	"ncclbench/bench/run"
+	"ncclbench/cmd/internal/worker"
+	"ncclbench/results"
+	"ncclbench/results/store"
+)
+
+// rehearsalOf is a sweep's rows once over, with nothing planted and nothing judged.
+func rehearsalOf(c bench.Config) bench.Config {
+	c.Cycles, c.DurationS, c.ShowAlgo = 1, 0, false
+	c.Inject, c.Limits, c.MinAvgBusBW = bench.Injection{}, nil, 0
+	return c
+}
+
+// An algoKey is all of a row that NCCL's choice of algorithm can depend on.
+type algoKey struct {
+	collective, typ, op string
+	count               int64
+}
+
+func keyOf(collective string, row results.Row) algoKey {
+	return algoKey{collective, row.Type, row.Op, row.Count}
+}
+
+// rehearse learns NCCL's choices for --show-algo. NCCL tells them only by
+// logging every operation, which would slow the timed ones, so a job of its
+// own runs each row once beforehand.
+func rehearse(p *run.Process, args []string) error {
+	var rehearsal store.Collector
+	ended, err := worker.RunAsOne(p.Job, nil, worker.Mirror(p.Job, args, nil, &rehearsal))
+	if err != nil || p.Index != 0 {
+		return err
+	}
+	algos := map[algoKey]*results.Algo{}
+	for _, r := range rehearsal.Runs {
+		for _, row := range r.Rows {
+			if row.Algo != nil {
+				algos[keyOf(r.Collective, row)] = row.Algo
+			}
+		}
+	}
+	o := &p.Options
+	o.Annotate = func(collective string, row *results.Row) { row.Algo = algos[keyOf(collective, *row)] }
+	switch {
+	case ended.Code != run.ExitOK:
+		o.Notes = append(o.Notes, "The run that gathers the algorithms failed: "+ended.Headline())
+	case len(algos) == 0:
+		o.Notes = append(o.Notes, "NCCL named no algorithm. It does so from 2.20, for several ranks, and not for sends and receives.")
+	case o.Aggregate > 1:
+		o.Notes = append(o.Notes, "The algorithms are those of single operations; NCCL may choose others for the groups of -m.")
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+// Package run is the command that times and validates collectives.
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"ncclbench/bench"
+	"ncclbench/bench/run"
+	"ncclbench/cmd/internal/console"
+	"ncclbench/cmd/internal/files"
+	"ncclbench/cmd/internal/flags"
+	"ncclbench/cmd/internal/mainthread"
+	"ncclbench/cmd/internal/worker"
+	"ncclbench/launcher"
+	"ncclbench/ncclbind/gpuinfo"
+	"ncclbench/results/table"
+	"ncclbench/results/testsjson"
+)
+
+// Options are the command's.
+type Options struct {
+	run.Options
+	Files files.Flags
+	// JSON is the file of -J.
+	JSON string
+	// Worker sends the records to a parent, and prints no table.
+	Worker bool
+	// RehearsalArgs repeat the sweep in a worker.
+	RehearsalArgs []string
+}
+
+// New returns the command.
+func New(c *console.Console) *cobra.Command {
+	o := &Options{Options: run.Defaults()}
+	cmd := &cobra.Command{
+		Use:   "run COLLECTIVES",
+		Short: "Time and validate collectives over a range of sizes",
+		Example: `  ncclbench run allreduce -b 8 -e 128M -f 2 -g 2
+  ncclbench run allgather,reducescatter --sizes 4K,25M -d bf16 --procs gpus
+  ncclbench run all -b 1K -e 1G -f 4 -g 8 --save today.jsonl --report today.html
+  mpirun -np 16 -N 8 all_reduce_perf -b 8 -e 8G -f 2 --min-busbw 400@8G`,
+	}
+	fs, sweep := cmd.Flags(), flags.DeclareSweep(cmd, &o.Config)
+	flags.Group(cmd, bench.TopicOutput, func() {
+		o.Files.Declare(cmd)
+		fs.StringVarP(&o.JSON, "output_file", "J", "", "write nccl-tests' JSON to `FILE`")
+	})
+	job := flags.DeclareJob(cmd, &o.Options)
+	fs.BoolVar(&o.Worker, "worker", false, "")
+	fs.BoolVar(&o.Rehearse, "rehearse", false, "")
+	fs.Lookup("worker").Hidden, fs.Lookup("rehearse").Hidden = true, true
+	flags.AllowAbbreviations(cmd)
+
+	settle := func(args []string) error {
+		if err := job.Settle(c); err != nil {
+			return err
+		}
+		if err := sweep.Settle(args); err != nil {
+			return err
+		}
+		o.RehearsalArgs = append(job.WorkerArgs(flags.OfSweep, flags.OfRanks), "--rehearse", args[0])
+		o.Notes = idleFlags(cmd, o.OnGPUs())
+		if Words(os.Args[0]) != nil {
+			o.Program = filepath.Base(os.Args[0])
+		}
+		return nil
+	}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		err := settle(args)
+		if o.Worker {
+			return worker.Serve(func(hooks run.Hooks) error {
+				if o.Hooks = hooks; err != nil {
+					return err
+				}
+				return Run(c, o)
+			})
+		}
+		if err != nil {
+			return err
+		}
+		return Run(c, o)
+	}
+	return cmd
+}
+
+// idleFlags has a note for each flag that was given and does nothing.
+func idleFlags(cmd *cobra.Command, onGPUs bool) (notes []string) {
+	if cmd.Flags().Changed("device_cta_count") {
+		notes = append(notes, "-V applies only to the kernels of -D, so it has no effect.")
+	}
+	for _, name := range []string{"nccl", "share-gpu", "show-algo"} {
+		if !onGPUs && cmd.Flags().Changed(name) {
+			notes = append(notes, "--"+name+" has no effect on the CPU backend.")
+		}
+	}
+	return notes
+}
+
+// Run is one process's part in the command.
+func Run(c *console.Console, o *Options) error {
+	out, opts := &run.Outputs{}, o.Options
+	if opts.Rehearse {
+		opts.Config = rehearsalOf(opts.Config)
+	}
+	opts.Failed = func(f launcher.Failure) {
+		o.Failed(f)
+		if f.Reporting && f.Code != run.ExitUsage && !o.Worker && !out.Opened() {
+			// Parsers look in the table for failure, and process 0, which has it, is lost
+			// or never got that far. The exit code tells of the failure if this cannot.
+			_, _ = fmt.Fprintf(c.Out, "# Test NCCL failure: %s\n", f.Headline)
+		}
+	}
+	return o.Files.Launch(c, opts, out, func(p *run.Process) error {
+		if !o.OnGPUs() {
+			return o.work(c, p)
+		}
+		gpuinfo.Start()
+		return mainthread.Do(func() error { return o.work(c, p) })
+	})
+}
+
+func (o *Options) work(c *console.Console, p *run.Process) error {
+	if p.Index == 0 {
+		// Before anything is measured, so that a bad path costs no time.
+		if err := o.openOutputs(c, p.Outputs); err != nil {
+			return err
+		}
+	}
+	if p.Options.ShowAlgo && o.OnGPUs() {
+		if err := rehearse(p, o.RehearsalArgs); err != nil {
+			return err
+		}
+	}
+	err := p.Sweep()
+	if p.Index != 0 || err != nil && run.ExitCode(err) != run.ExitCheckFailed {
+		return err
+	}
+	p.Writing()
+	return cmp.Or(o.Files.Finish(p.Outputs), err)
+}
+
+func (o *Options) openOutputs(c *console.Console, out *run.Outputs) error {
+	if o.Worker {
+		out.Add(worker.Records())
+		return nil
+	}
+	out.Add(table.New(c.Out))
+	if o.JSON != "" {
+		w, err := testsjson.Create(o.JSON, func(name string) error {
+			_, err := fmt.Fprintf(c.Out, "# Writing JSON output to %s\n", name)
+			return err
+		})
+		if err != nil {
+			return console.Usagef("-J: %w\nchoose a path that can be written", err)
+		}
+		out.Add(w)
+	}
+	return o.Files.Open(out)
+}

@@ -1,0 +1,55 @@
+// Package show is the command that prints results in any format.
+package show
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ncclbench/cmd/internal/console"
+	"ncclbench/cmd/internal/flags"
+	"ncclbench/cmd/internal/inputs"
+	"ncclbench/results/export"
+)
+
+// Options are the command's.
+type Options struct {
+	Paths  []string
+	Format string
+	Inputs inputs.Flags
+}
+
+// New returns the command.
+func New(c *console.Console) *cobra.Command {
+	o, formats := &Options{}, export.Formats()
+	cmd := &cobra.Command{
+		Use:   "show FILE...",
+		Short: "Print saved results or nccl-tests logs, in any format",
+		Example: `  ncclbench show results.jsonl
+  ncclbench show slurm-1234.out.gz --format csv > results.csv
+  kubectl logs nccl-test | ncclbench show - --format junit`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			o.Paths = args
+			return Run(c, o)
+		},
+	}
+	cmd.Flags().StringVar(&o.Format, "format", formats[0], "the `FORMAT`: "+strings.Join(formats, ", "))
+	flags.Suggest(cmd, "format", formats...)
+	o.Inputs.Declare(cmd)
+	return cmd
+}
+
+// Run prints the results.
+func Run(c *console.Console, o *Options) error {
+	out, err := export.New(c.Out, o.Format)
+	if err != nil {
+		return console.Usagef("%w%s\nthe formats are %s", err, flags.DidYouMean(o.Format, export.Formats()), strings.Join(export.Formats(), ", "))
+	}
+	if len(o.Paths) == 0 {
+		return console.Usagef("show needs a file or a folder, or - for standard input")
+	}
+	err = o.Inputs.Stream(c, o.Paths, out, func(src inputs.Source) { out.Source = src.String() })
+	// What was read before an error still makes a whole document.
+	return cmp.Or(err, out.Close())
+}

@@ -1,0 +1,151 @@
+// Package flags parses values, and declares the flags that commands share: those
+// of bench's table of settings, and those of a job.
+package flags
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"ncclbench/cmd/internal/console"
+)
+
+const (
+	groupAnnotation = "group"
+	scopeAnnotation = "scope"
+)
+
+// A value is a flag that parse reads and checks. It remembers its text, so that
+// it can be passed on to a worker as it was given.
+type value struct {
+	text  string
+	parse func(string) error
+}
+
+func (v *value) String() string { return v.text }
+func (v *value) Type() string   { return "N" }
+
+func (v *value) Set(text string) error {
+	v.text = text
+	return v.parse(text)
+}
+
+func into[T any](to *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*to, err = parse(text)
+		return err
+	}
+}
+
+// Define adds a flag that parse reads into *to. An empty initial leaves *to alone.
+func Define[T any](cmd *cobra.Command, to *T, parse func(string) (T, error), name, initial, usage string) {
+	v := &value{parse: into(to, parse)}
+	if initial != "" {
+		if err := v.Set(initial); err != nil {
+			panic(err)
+		}
+	}
+	cmd.Flags().Var(v, name, usage)
+	Suggest(cmd, name)
+}
+
+// Choice adds a flag whose value is one of some words, which the shell offers.
+func Choice(cmd *cobra.Command, to *string, name, kind, usage string, words ...string) {
+	cmd.Flags().Var(&value{text: *to, parse: into(to, OneOf(kind, words...))}, name, usage)
+	Suggest(cmd, name, words...)
+}
+
+// Suggest has the shell offer words for a flag, rather than files.
+func Suggest(cmd *cobra.Command, name string, words ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(name, Offer(words...)) // fails only for an unknown flag, or a second time
+}
+
+// Offer completes a word, or the last item of a list with commas.
+func Offer(words ...string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (offered []cobra.Completion, _ cobra.ShellCompDirective) {
+		earlier := typed[:strings.LastIndex(typed, ",")+1]
+		for _, word := range words {
+			if strings.HasPrefix(earlier+word, typed) {
+				offered = append(offered, earlier+word)
+			}
+		}
+		return offered, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// annotate marks the flags that define adds.
+func annotate(cmd *cobra.Command, key, text string, define func()) {
+	fs, known := cmd.Flags(), map[string]bool{}
+	fs.SortFlags = false
+	fs.VisitAll(func(f *pflag.Flag) { known[f.Name] = true })
+	define()
+	fs.VisitAll(func(f *pflag.Flag) {
+		if !known[f.Name] {
+			_ = fs.SetAnnotation(f.Name, key, []string{text}) // fails only for an unknown flag
+		}
+	})
+}
+
+// Group files the flags that define adds under a heading of the help.
+func Group(cmd *cobra.Command, heading string, define func()) {
+	annotate(cmd, groupAnnotation, heading, define)
+}
+
+// A Scope is a set of flags that a command can pass on to its workers. A flag
+// with none, such as one of a command's own, is never passed on.
+type Scope string
+
+// The scopes.
+const (
+	OfSweep    Scope = "sweep"    // what is measured
+	OfRanks    Scope = "ranks"    // how many ranks a process has, on which GPUs, with what fault
+	OfHardware Scope = "hardware" // the backend, and how it is watched
+)
+
+func scoped(cmd *cobra.Command, scope Scope, define func()) {
+	annotate(cmd, scopeAnnotation, string(scope), define)
+}
+
+// Args writes, as arguments, the flags of some scopes that were given.
+func Args(cmd *cobra.Command, scopes ...Scope) (args []string) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if scope := f.Annotations[scopeAnnotation]; scope == nil || !slices.Contains(scopes, Scope(scope[0])) {
+			return
+		}
+		values := []string{f.Value.String()}
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, v := range values {
+			args = append(args, "--"+f.Name+"="+v)
+		}
+	})
+	return args
+}
+
+// Hint adds the nearest flag to the error for an unknown one.
+func Hint(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			names = append(names, "--"+f.Name)
+		}
+	})
+	return fmt.Errorf("%w%s", err, DidYouMean("--"+unknown.GetSpecifiedName(), names))
+}
+
+// NoArgs refuses any argument that is not a flag.
+func NoArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return console.Usagef("%s takes no arguments, but got %q", cmd.Name(), args[0])
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package flags
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ncclbench/bench"
+	"ncclbench/bench/elem"
+	"ncclbench/results"
+)
+
+// declareTopic adds a flag for each of the config's settings of one topic.
+func declareTopic(cmd *cobra.Command, c *bench.Config, topic string) {
+	for _, s := range c.Table() {
+		if s.Topic != topic {
+			continue
+		}
+		// nccl-tests' switches take a number, and ours do not.
+		if on, isSwitch := s.Field.(*bool); isSwitch && s.Letter == "" {
+			cmd.Flags().BoolVar(on, s.Name, *on, s.Help)
+			continue
+		}
+		parse, words := parserOf(s)
+		cmd.Flags().VarP(&value{text: defaultText(s), parse: parse}, s.Name, s.Letter, s.Help)
+		Suggest(cmd, s.Name, words...)
+	}
+}
+
+func defaultText(s bench.Setting) string {
+	if bytes, ok := s.Default.(int); ok && s.Unit == bench.UnitBytes {
+		return strings.NewReplacer(" ", "", "iB", "").Replace(results.Bytes(int64(bytes)))
+	}
+	if s.Default == nil {
+		return ""
+	}
+	return s.Text()
+}
+
+// parserOf says how a setting is read, and which words the shell offers for it.
+func parserOf(s bench.Setting) (parse func(string) error, words []string) {
+	whole := Between(int(s.Least), int(s.Most))
+	switch field := s.Field.(type) {
+	case *bool:
+		return into(field, onOff), nil
+	case **int:
+		return into(field, given(whole)), nil
+	case *int:
+		if s.Unit == bench.UnitRoot {
+			return into(field, parseRoot), []string{"all"}
+		}
+		return into(field, whole), nil
+	case *int64:
+		if s.Unit == bench.UnitBytes {
+			return into(field, Size), nil
+		}
+		return into(field, Between(s.Least, s.Most)), nil
+	case *float64:
+		if s.Unit == bench.UnitSeconds {
+			return into(field, duration), nil
+		}
+		return into(field, upTo(float64(s.Most))), nil
+	case *[]int64:
+		return into(field, listOf(Size)), nil
+	case *[]elem.Type:
+		return into(field, someOf("type", elem.Types(), elem.Lookup)), append(names(elem.Types()), "all")
+	case *[]elem.Op:
+		return into(field, someOf("reduction", elem.Ops(), lookupOp)), append(names(elem.Ops()), "all")
+	case *bench.Injection:
+		return into(field, parseInjection), nil
+	case *[][]float64:
+		return into(field, readMatrixFile), nil
+	}
+	panic(fmt.Sprintf("the setting %s is a %T, which has no parser", s.Name, s.Field))
+}
+
+// fromEnv parses a variable, unless it is unset or empty.
+func fromEnv(name string, parse func(string) error) error {
+	text := os.Getenv(name)
+	if text == "" {
+		return nil
+	}
+	if err := parse(text); err != nil {
+		return fmt.Errorf("%s=%s cannot be used: %w", name, text, err)
+	}
+	return nil
+}
+
+// readVariables reads the settings that come from the environment. Those of alltoallv matter only if it runs.
+func readVariables(c *bench.Config) (err error) {
+	alltoallv := slices.ContainsFunc(c.Collectives, func(c bench.Collective) bool { return c.Name == "alltoallv" })
+	for _, s := range c.Table() {
+		if strings.HasPrefix(s.Name, "NCCL_") && (alltoallv || !strings.Contains(s.Name, "ALLTOALLV")) {
+			parse, _ := parserOf(s)
+			err = errors.Join(err, fromEnv(s.Name, parse))
+		}
+	}
+	return err
+}
+
+func lookupOp(name string) (elem.Op, bool) {
+	i := slices.Index(names(elem.Ops()), name)
+	return elem.Ops()[max(i, 0)], i >= 0
+}
+
+func parseRoot(text string) (int, error) {
+	if text == "all" {
+		return bench.EveryRoot, nil
+	}
+	return Between(bench.EveryRoot, math.MaxInt32)(text)
+}
+
+func parseInjection(text string) (i bench.Injection, err error) {
+	kind, rank, _ := strings.Cut(text, ":")
+	if i.Kind, err = OneOf("fault", bench.InjectionKinds()...)(kind); err != nil {
+		return i, err
+	}
+	if i.Rank, err = Between(0, math.MaxInt32)(rank); err != nil {
+		return i, errors.New("give a kind and a rank, such as corrupt:1")
+	}
+	return i, nil
+}
+
+func readMatrixFile(path string) ([][]float64, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return bench.ReadMatrix(file)
+}

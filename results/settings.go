@@ -1,0 +1,65 @@
+package results
+
+// Settings are the flags that shape a sweep, with nccl-tests' meanings. The tag
+// "fact" is the name under which comparisons and reports list a setting.
+type Settings struct {
+	Threads      int     `json:"threads" fact:"threads (-t)"`
+	GPUs         int     `json:"gpus" fact:"GPUs a thread (-g)"`
+	MinBytes     int64   `json:"min_bytes"`
+	MaxBytes     int64   `json:"max_bytes"`
+	StepBytes    int64   `json:"step_bytes,omitempty"`
+	StepFactor   int64   `json:"step_factor,omitempty"` // wins over StepBytes when above 1
+	Sizes        []int64 `json:"sizes,omitempty"`       // wins over both
+	Warmup       int     `json:"warmup" fact:"warm-up (-w)"`
+	Iters        int     `json:"iters" fact:"iterations (-n)"`
+	Aggregate    int     `json:"aggregate" fact:"aggregation (-m)"`
+	Checks       int     `json:"checks" fact:"checks (-c)"`
+	Cycles       int     `json:"cycles,omitempty" fact:"cycles (-N)"` // 0 is endless, or until DurationS
+	DurationS    float64 `json:"duration_s,omitempty"`
+	Average      int     `json:"average" fact:"average (-a)"`
+	Blocking     int     `json:"blocking,omitempty" fact:"blocking (-z)"`
+	Graph        int     `json:"graph,omitempty" fact:"graph launches (-G)"`
+	Register     int     `json:"register,omitempty" fact:"registration (-R)"`
+	CTAPolicy    *int    `json:"cta_policy,omitempty" fact:"CTA policy (-x)"`
+	Unalign      int     `json:"unalign,omitempty" fact:"unaligned (-u)"`
+	NullStream   bool    `json:"null_stream,omitempty" fact:"null stream (-y)"`
+	ParallelInit bool    `json:"parallel_init,omitempty" fact:"parallel init (-p)"`
+	PerIter      bool    `json:"per_iter,omitempty" fact:"per-iteration timing (-I)"`
+	PerIterSkip  int     `json:"per_iter_skip,omitempty"`
+	CPUTime      bool    `json:"cpu_time,omitempty" fact:"CPU time (-C)"`
+	Timestamps   bool    `json:"timestamps,omitempty"`
+	Memory       bool    `json:"memory,omitempty"`
+	ShowAlgo     bool    `json:"show_algo,omitempty"`
+	// RequestedMaxBytes is set when MaxBytes had to be lowered to fit in memory.
+	RequestedMaxBytes int64 `json:"requested_max_bytes,omitempty"`
+}
+
+// The values of Settings.Average: which of the ranks' times is reported.
+const (
+	AverageRankZero = iota
+	AverageMean
+	AverageFastest
+	AverageSlowest
+)
+
+// The values of Settings.Blocking: what follows each iteration.
+const (
+	BlockingOff            = iota // nothing; there is one wait after the last
+	BlockingBarrier               // a wait and a barrier, both timed
+	BlockingWait                  // a wait
+	BlockingUntimedBarrier        // a wait, and a barrier outside the clock
+)
+
+// The values of Settings.Register: how the buffers are made known to NCCL.
+const (
+	RegisterNone = iota
+	RegisterLocal
+	RegisterSymmetric
+)
+
+// The values of Settings.CTAPolicy, which are NCCL's.
+const (
+	CTAPolicyDefault = iota
+	CTAPolicyEfficiency
+	CTAPolicyZero
+)
