@@ -30,7 +30,10 @@ func (w *sweep) combine(of series, size int64, reports []report) (row results.Ro
 			m.Groups = w.groupFigures(o, size, samples)
 		}
 		*cell, slowest = m, max(slowest, slices.Max(m.RankTimesUs)/1e6)
-		w.tally(size, m, samples)
+		w.tally(m, samples)
+		for watch := range w.watches {
+			w.watches[watch].observe(size, m, results.MovesData(row.Size, [...]string{results.OutOfPlace, results.InPlace}[i], len(w.groupRanks) == w.locals*w.job.Size()))
+		}
 	}
 	for _, r := range reports {
 		row.Telemetry = append(row.Telemetry, r.Telemetry...)
@@ -57,6 +60,9 @@ func (w *sweep) measurement(o operation, samples []sample) *results.Measurement 
 		m.Wrong = results.Unchecked
 	}
 	m.TimeUs, m.CPUTimeUs = w.average(m.RankTimesUs), w.average(hostUs)
+	if repeats := samples[0].repeats; repeats != nil && len(samples) == w.job.Size() {
+		m.TimeUs, m.SamplesUs, m.Interval = results.Median(repeats), repeats, intervalOf(repeats, w.config.Precision)
+	}
 	m.AlgBW, m.BusBW = o.bandwidths(m.TimeUs / 1e6)
 	return m
 }
@@ -92,11 +98,8 @@ func (w *sweep) groupFigures(o operation, size int64, samples []sample) (figures
 	return figures
 }
 
-func (w *sweep) tally(size int64, m *results.Measurement, samples []sample) {
+func (w *sweep) tally(m *results.Measurement, samples []sample) {
 	w.cells, w.end.AvgBusBW = w.cells+1, w.end.AvgBusBW+m.BusBW
-	for i := range w.watches {
-		w.watches[i].observe(size, m)
-	}
 	// nccl-tests counts one for each thread that saw wrong data.
 	threads := map[int]bool{}
 	for _, s := range samples {

@@ -31,6 +31,9 @@ type Config struct {
 	// MinAvgBusBW is NCCL_TESTS_MIN_BW, or 0.
 	MinAvgBusBW float64
 	Limits      []Limit
+	// Only, if set, limits the rows to those whose Size it lists. The warm-up and
+	// the buffers stay those of the whole sweep, so that the times stay comparable.
+	Only []int64
 	// Rehearse runs each row's operation once, and nothing else, so that NCCL's
 	// log tells of that operation alone.
 	Rehearse bool

@@ -35,12 +35,17 @@ func (c *Config) CheckLimits() error {
 // A watch follows the worst figure measured against a limit.
 type watch struct {
 	Limit
-	seen          bool
+	// seen is set once the size has moved data, and empty once it has not.
+	seen, empty   bool
 	busBW, timeUs float64
 }
 
-func (w *watch) observe(size int64, m *results.Measurement) {
+func (w *watch) observe(size int64, m *results.Measurement, movesData bool) {
 	if size != w.Size {
+		return
+	}
+	if !movesData {
+		w.empty = true
 		return
 	}
 	if !w.seen {
@@ -51,6 +56,8 @@ func (w *watch) observe(size int64, m *results.Measurement) {
 
 func (w *watch) outcome() results.Limit {
 	switch {
+	case !w.seen && w.empty:
+		return results.Limit{Rule: w.Rule, Worst: "not measured, as the size rounds down to 0 bytes"}
 	case !w.seen:
 		return results.Limit{Rule: w.Rule, Worst: "not measured"}
 	case w.MaxTimeUs > 0:

@@ -20,6 +20,8 @@ type sample struct {
 	TimesUs, HostUs []float64          // by local rank
 	IterUs          []float64          `json:",omitempty"` // of the slowest local rank
 	Mismatches      []results.Mismatch `json:",omitempty"`
+	// repeats has, on process 0, the whole job's time for each repetition of the batch.
+	repeats []float64
 }
 
 // batch is the plainest batch of an operation: untimed, and of one iteration.
@@ -61,7 +63,8 @@ func (w *sweep) measure(o operation, last bool) (r report, err error) {
 	return r, err
 }
 
-func (w *sweep) sample(o operation) (s sample, err error) {
+// timeBatch runs the timed batch once. stirred says that the process has just written or sent something.
+func (w *sweep) timeBatch(o operation, stirred bool) (s sample, err error) {
 	c, batch := &w.config, w.batch(o)
 	if !c.Rehearse {
 		batch.Timed, batch.Iters, batch.Aggregate = true, c.Iters, c.Aggregate
@@ -70,7 +73,7 @@ func (w *sweep) sample(o operation) (s sample, err error) {
 	operations := batch.Iters * batch.Aggregate * max(1, batch.Graph)
 	w.enter("the timed batch", o, operations+1, c.Warmup == 0 || !w.aligned)
 	w.aligned = true
-	batch.Stirred = !o.inPlace // by the row before
+	batch.Stirred = stirred
 	if len(w.groupRanks) > 1 {
 		batch.Stirred = true
 		// Groups compete for the network, so they must run at the same time.
@@ -95,6 +98,19 @@ func (w *sweep) sample(o operation) (s sample, err error) {
 		for i, seconds := range t.Iters {
 			s.IterUs[i] = max(s.IterUs[i], seconds*us/float64(batch.Aggregate))
 		}
+	}
+	return s, nil
+}
+
+func (w *sweep) sample(o operation) (s sample, err error) {
+	c := &w.config
+	if c.Precision > 0 {
+		s, err = w.timePrecisely(o)
+	} else {
+		s, err = w.timeBatch(o, !o.inPlace) // by the row before
+	}
+	if err != nil {
+		return s, err
 	}
 	for check := 0; check < c.Checks && o.checked() && !c.Rehearse; check++ {
 		w.enter("validation", o, 4, false)

@@ -39,6 +39,7 @@ const (
 	UnitNone Unit = iota
 	UnitBytes
 	UnitSeconds
+	UnitPercent
 	UnitRoot // a rank, or EveryRoot
 )
 
@@ -89,6 +90,8 @@ func (c *Config) Table() []Setting {
 			Help: "go over the sizes `N` times; 0 is endless"},
 		{Topic: TopicTiming, Name: "duration", Field: &c.DurationS, Unit: UnitSeconds, Most: math.MaxInt64 / int64(1e9),
 			Help: "go over the sizes for this `time`: 10m"},
+		{Topic: TopicTiming, Name: "precision", Field: &c.Precision, Unit: UnitPercent, Most: 100,
+			Help: "repeat each batch until its median time is known within this `PERCENT`: 1%"},
 		{Topic: TopicTiming, Name: "average", Letter: "a", Field: &c.Average, Default: results.AverageMean, Most: results.AverageSlowest,
 			Help: "report the time of rank 0 (0), the mean (1), the fastest (2) or the slowest (3)"},
 		{Topic: TopicTiming, Name: "blocking", Letter: "z", Field: &c.Blocking, Most: results.BlockingUntimedBarrier,
@@ -141,6 +144,7 @@ func (c *Config) Table() []Setting {
 		{Name: "all types", Field: &c.AllTypes},
 		{Name: "all reductions", Field: &c.AllOps},
 		{Name: "limits", Field: &c.Limits},
+		{Name: "rows", Field: &c.Only},
 		{Name: "rehearsal", Field: &c.Rehearse},
 	}
 }

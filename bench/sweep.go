@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"slices"
 	"time"
 
 	"ncclbench/bench/elem"
@@ -139,13 +140,17 @@ func (w *sweep) cycle(of series) error {
 	for cycle := 0; w.config.Cycles == 0 || cycle < w.config.Cycles; cycle++ {
 		var overdue bool
 		for size := range w.config.sizes() {
-			w.rowsLeft--
+			// Process 0's group names the rows.
+			if w.rowsLeft--; w.config.Only != nil && !slices.Contains(w.config.Only, w.operation(of, w.groupRanks[w.groups[0]], size).bytes()) {
+				continue
+			}
 			mine, err := w.measure(w.operation(of, w.group.Ranks, size), w.rowsLeft == 0)
 			if err != nil {
 				return err
 			}
 			// Process 0's clock decides for all.
 			reply, err := exchange(w.job, mine, func(all []report) (rowReply, error) {
+				all[0] = mine // with the parts that do not travel
 				row, slowest := w.combine(of, size, all)
 				row.Cycle = cycle
 				return rowReply{slowest, !deadline.IsZero() && time.Now().After(deadline)}, w.out.Row(row)
@@ -184,7 +189,7 @@ func (w *sweep) finish() error {
 			most = results.Memory{Init: max(most.Init, m.Init), Buffers: max(most.Buffers, m.Buffers), Collective: max(most.Collective, m.Collective)}
 		}
 		w.end.Time, w.end.Memory, w.end.MinAvgBusBW = time.Now(), &most, w.config.MinAvgBusBW
-		w.end.AvgBusBW /= float64(w.cells)
+		w.end.AvgBusBW /= float64(max(w.cells, 1))
 		for _, watch := range w.watches {
 			w.end.Limits = append(w.end.Limits, watch.outcome())
 		}

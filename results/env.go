@@ -1,27 +1,60 @@
 package results
 
 import (
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
 var (
 	bearsOnNCCL = regexp.MustCompile(`^(NCCL_|RCCL_|OFI_NCCL_|FI_|UCX_|SHARP_|CUDA_(VISIBLE_DEVICES|DEVICE_ORDER|DEVICE_MAX_CONNECTIONS|LAUNCH_BLOCKING|MODULE_LOADING)$)`)
 	// PKEY, an InfiniBand partition number, is not matched: KEY must be a whole word.
-	secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(^|_)(AUTH\w*|(API|ACCESS|PRIVATE)?KEYS?|PASS|PWD)(_|$)`)
-	// A password inside a URL, a PEM block, or the prefix of a well-known kind of token.
-	secretValue = regexp.MustCompile(`://[^/\s]*:[^/\s]*@|-----BEGIN|(?i:bearer\s|(token|secret|password)=)|^(gh[pousr]_|hf_|sk-|xox[bp]-|AKIA|eyJ)\S{12,}`)
+	secretName  = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|SIGNATURE|(^|_)(AUTH\w*|(API|ACCESS|PRIVATE|LICENSE)?KEYS?|PASS|PWD|PSK|SAS|JWT|HEADERS)(_|$)`)
+	secretValue = regexp.MustCompile(strings.Join([]string{
+		`-----BEGIN`,
+		`(?i:\b(bearer|basic)(\s|%20)+\S)`,
+		// A field that is named as a secret, in a list, a header or JSON.
+		`(?i:(token|secret|passw(or)?d|credentials?|signature|cookie|authorization|(api|access|account|private)key|(^|[^a-z])(key|sig|auth|pass|pwd))["']?\s*[=:])`,
+		// What is left of a URL with no scheme: a login, a query, or a path on a host.
+		`[^\s@]@[\w-]+[.:/]|:[^\s@]*@|[?&]\w+=|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}(:\d+)?/`,
+		// The prefixes of well-known kinds of token.
+		`(^|[^\w-])(gh[pousr]_|github_pat_|gl[a-z]{2,4}-|hf_|[sprw]k[-_]|xox[a-z]-|nvapi-|dckr_|npm_|pypi-|hvs\.|A[KS]IA|AIza|ya29\.|eyJ)[\w.-]{12,}`,
+	}, "|"))
+	urls = regexp.MustCompile(`[A-Za-z][\w+.-]*://\S*`)
+	// No setting has so long a word of both letters and digits, but most keys do.
+	longWords = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
 )
 
-// FilterEnv keeps, of NAME=VALUE entries, the settings that bear on NCCL. It
-// leaves out any whose name or value looks like a secret, because results get shared.
+// FilterEnv keeps, of NAME=VALUE entries, the settings that bear on NCCL. Results
+// get shared, so it keeps of a URL only its scheme and host, and leaves out any
+// setting whose name or value then looks like a secret.
 func FilterEnv(environ []string) map[string]string {
 	kept := map[string]string{}
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
-		if bearsOnNCCL.MatchString(name) && !secretName.MatchString(name) && !secretValue.MatchString(value) {
+		if !bearsOnNCCL.MatchString(name) || secretName.MatchString(name) {
+			continue
+		}
+		if value = urls.ReplaceAllStringFunc(value, schemeAndHost); !secretValue.MatchString(value) && !looksRandom(value) {
 			kept[name] = value
 		}
 	}
 	return kept
+}
+
+func schemeAndHost(text string) string {
+	scheme, rest, _ := strings.Cut(text, "://")
+	// A password may hold a bare slash, which would make its start pass for the host.
+	if u, err := url.Parse(text); err == nil && (u.User != nil || !strings.Contains(rest, "@")) && !strings.ContainsAny(u.Host, ",;&=") {
+		return scheme + "://" + u.Host
+	}
+	return scheme + "://"
+}
+
+// looksRandom spares paths, since package managers put hashes in them.
+func looksRandom(value string) bool {
+	return !strings.HasPrefix(value, "/") && slices.ContainsFunc(longWords.FindAllString(value, -1), func(word string) bool {
+		return strings.ContainsAny(word, "0123456789") && strings.Trim(word, "0123456789") != ""
+	})
 }

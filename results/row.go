@@ -65,6 +65,32 @@ type Measurement struct {
 	IterTimesUs [][]float64 `json:"iter_times_us,omitempty"`
 	// Groups has each group's own figures when the job is split.
 	Groups []GroupFigures `json:"groups,omitempty"`
+	// With Settings.Precision the batch is repeated. SamplesUs has its times in
+	// order, and TimeUs and each rank's time are medians.
+	SamplesUs []float64 `json:"samples_us,omitempty"`
+	Interval  *Interval `json:"interval,omitempty"`
+}
+
+// An Interval is the 95% confidence interval of a median time.
+type Interval struct {
+	LowUs  float64 `json:"low_us"`
+	HighUs float64 `json:"high_us"`
+	// Reached says that it is as narrow as was asked. If not, the time for it ran out.
+	Reached bool `json:"reached"`
+}
+
+// Margin is how far the further end of the Interval lies from the time, in percent; 0 if there is none.
+func (m *Measurement) Margin() float64 {
+	if m.Interval == nil || m.TimeUs <= 0 {
+		return 0
+	}
+	return 100 * max(m.TimeUs-m.Interval.LowUs, m.Interval.HighUs-m.TimeUs) / m.TimeUs
+}
+
+// MovesData is false where a time is only that of an empty call: for 0 bytes, and
+// in place on a rank that is alone. Such a time decides nothing and meets no limit.
+func MovesData(size int64, placement string, alone bool) bool {
+	return size > 0 && (placement != InPlace || !alone)
 }
 
 // GroupFigures are one group's share of a Measurement.

@@ -30,6 +30,8 @@ type Run struct {
 	// Survey is set when the rows are tests of pairs rather than of sizes.
 	Survey *Survey `json:"survey,omitempty"`
 
+	// File is where the run was read from, for messages. It is not saved.
+	File string `json:"-"`
 	// Rows and End are filled by readers. A live run streams them to a Writer
 	// instead, so that its memory does not grow with its length.
 	Rows []Row `json:"rows,omitempty"`

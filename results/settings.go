@@ -30,6 +30,8 @@ type Settings struct {
 	Timestamps   bool    `json:"timestamps,omitempty"`
 	Memory       bool    `json:"memory,omitempty"`
 	ShowAlgo     bool    `json:"show_algo,omitempty"`
+	// Precision, in percent, has each batch repeated until its median time is known that well.
+	Precision float64 `json:"precision,omitempty" fact:"precision (%)"`
 	// RequestedMaxBytes is set when MaxBytes had to be lowered to fit in memory.
 	RequestedMaxBytes int64 `json:"requested_max_bytes,omitempty"`
 }

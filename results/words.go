@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Count writes a number with its noun: "1 rank", "2 ranks", "2 processes".
@@ -82,4 +83,28 @@ func RanksByHost(hostOf map[int]string) string {
 		parts = append(parts, fmt.Sprintf("and ranks on %d more hosts", len(hosts)-mostHosts))
 	}
 	return strings.Join(parts, "; ")
+}
+
+// Plain makes text from a file safe to show within one line: it can neither drive
+// a terminal nor pass for a line of ours. Line breaks of any kind become blanks,
+// and other control characters, such as a terminal's escape, "?".
+func Plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case !unicode.IsPrint(r):
+			return '?'
+		}
+		return r
+	}, text)
+}
+
+// PlainLines is Plain for a text of several lines.
+func PlainLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i := range lines {
+		lines[i] = Plain(lines[i])
+	}
+	return strings.Join(lines, "\n")
 }

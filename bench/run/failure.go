@@ -108,7 +108,8 @@ func (h *failureHandler) announce(f launcher.Failure) {
 	if f.Code == ExitUsage {
 		unstarted = nil
 	}
-	if err := h.out.Fail(unstarted, f.Headline); err != nil {
+	// Closing cannot wait for the job's end: a launcher kills all once one process has exited.
+	if err := errors.Join(h.out.Fail(unstarted, f.Headline), h.out.Close()); err != nil {
 		h.warn("%v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,10 +21,10 @@ func (p *Process) Writing() {
 // Outputs sends records to every place that they were asked for. The sweep
 // writes to it, and so does another goroutine when the job fails.
 type Outputs struct {
-	mu      sync.Mutex
-	writers []results.Writer
-	closers []io.Closer
-	opened  atomic.Bool
+	mu, closing sync.Mutex
+	writers     []results.Writer
+	closers     []io.Closer
+	opened      atomic.Bool
 	// open is set between Begin and End, and over once nothing more may be written.
 	open, over bool
 }
@@ -100,16 +101,20 @@ func (o *Outputs) Fail(unstarted *results.Run, why string) (err error) {
 	return err
 }
 
-// Close closes the writers that are io.Closers. It gives up on a writer that is blocked, rather than never exit.
+// Close closes the writers that are io.Closers, the last added first. It gives up on a
+// writer that is blocked, rather than never exit, but waits for another Close.
 func (o *Outputs) Close() (err error) {
+	o.closing.Lock()
+	defer o.closing.Unlock()
 	if !o.mu.TryLock() {
 		return errors.New("the results could not be closed: writing them is blocked")
 	}
-	defer o.mu.Unlock()
 	o.over = true
-	for _, c := range o.closers {
+	closers := o.closers
+	o.closers = nil
+	o.mu.Unlock()
+	for _, c := range slices.Backward(closers) {
 		err = errors.Join(err, c.Close())
 	}
-	o.closers = nil
 	return err
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ type Process struct {
 
 // Launch joins the job that a launcher or opts.Job describes, and calls work in
 // each of its processes, under deadlines. work adds writers to out on process 0,
-// and usually calls Process.Sweep.
+// and usually calls Process.Sweep. Launch closes out.
 //
 // If the job fails, Launch tells the Failed hook, ends the open run with the
 // failure, and returns without waiting for work, so the program must exit. Its
@@ -39,6 +40,10 @@ func Launch(opts Options, out *Outputs, work func(*Process) error) error {
 		p.Job = job
 		return work(p)
 	}))
+	if closeErr := out.Close(); closeErr != nil {
+		opts.warn("%v", closeErr)
+		code = cmp.Or(code, ExitEnvironment)
+	}
 	if code == ExitOK && err == nil {
 		return nil
 	}

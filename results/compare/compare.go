@@ -3,6 +3,7 @@
 package compare
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"ncclbench/results"
 	"ncclbench/results/internal/curve"
+	"ncclbench/results/internal/shape"
 )
 
 // A Side is the repeated runs of one version or configuration.
@@ -22,9 +24,18 @@ type Side struct {
 type Options struct {
 	// Threshold is the least change in time that counts, as a fraction: 0.05 is 5%.
 	Threshold float64
+	// Tolerance is the slowdown that a Pass rules out. If 0, it is DefaultTolerance
+	// or Threshold, whichever is more. A lower one lowers Threshold to itself.
+	Tolerance float64
+	// Looks is how often the same runs, and later ones, may be compared before a
+	// verdict is accepted. The chances of a wrong verdict are shared among them.
+	Looks int
 	// Force compares sides that would be refused with ErrUnlike.
 	Force bool
 }
+
+// DefaultTolerance is Options.Tolerance unless that is set.
+const DefaultTolerance = 0.25
 
 // ErrUnlike is wrapped by the error for sides that did not measure the same thing.
 var ErrUnlike = errors.New("the two sides are not alike")
@@ -51,6 +62,10 @@ type Comparison struct {
 	Verdict   Verdict
 	Reason    string
 	Threshold float64
+	Tolerance float64
+	// With three sides or more, Ranking has them fastest first, and Winners the fastest at each size.
+	Ranking []Standing
+	Winners []Winner
 }
 
 // A Result is the comparison of one side with the baseline.
@@ -65,10 +80,21 @@ type Result struct {
 	Costs []Cost
 	// Notes say what else a reader must know, such as rows that only one side has.
 	Notes []string
-	// partial says that some rows have no counterpart.
-	partial bool
-	// hidden is the largest slowdown that the noise allows where none was found, if that is large.
-	hidden float64
+	// Doubts are what keeps the verdict Undecided, if more runs could settle it, and
+	// MoreRuns is about how many each side would need.
+	Doubts   []Doubt
+	MoreRuns int
+
+	// partial says that some rows have no counterpart, and forced that the sides are unlike.
+	partial, forced bool
+	// names are those of the runs, for messages.
+	names map[*results.Run]string
+}
+
+// A Doubt is a size of a collective at which a slowdown is neither shown nor ruled out.
+type Doubt struct {
+	Collective string
+	Size       int64
 }
 
 // A Finding is one thing that changed, in a sentence.
@@ -90,7 +116,10 @@ type Judgement string
 
 // The judgements.
 const (
-	Unchanged Judgement = "no change"
+	Unchanged Judgement = "no change" // shown to be within the tolerance
+	NoSlower  Judgement = "no slower" // shown not to be slower beyond it, and perhaps much faster
+	Unclear   Judgement = "unclear"
+	NoData    Judgement = "moves no data" // such a time decides nothing
 	Slower    Judgement = "slower"
 	Faster    Judgement = "faster"
 	Untested  Judgement = "too few runs"
@@ -101,8 +130,15 @@ type Change struct {
 	Old, New *curve.Point
 	Estimate
 	Judgement Judgement
-	// beyondDoubt says that the judgement rests on the rule for large drops, not on a test.
-	beyondDoubt bool
+	// Outliers names the runs whose times the tests left out.
+	Outliers []string
+	// rule says why it is Slower, if no test shows that.
+	rule string
+	// diff is behind the Estimate, if that is Tested.
+	diff    contrast
+	dropped []curve.Sample
+	// verySlow is set where some new runs are far slower than any old one.
+	verySlow bool
 	// p is the least of the p-values of the size's tests.
 	p float64
 }
@@ -122,11 +158,21 @@ func Compare(sides []Side, opt Options) (*Comparison, error) {
 	if len(sides) < 2 {
 		return nil, errors.New("a comparison needs at least two sides")
 	}
-	c := &Comparison{Sides: sides, Threshold: opt.Threshold}
+	if opt.Tolerance == 0 {
+		opt.Tolerance = max(DefaultTolerance, opt.Threshold)
+	}
+	opt.Threshold, opt.Looks = min(opt.Threshold, opt.Tolerance), max(opt.Looks, 1)
+	c := &Comparison{Sides: slices.Clone(sides), Threshold: opt.Threshold, Tolerance: opt.Tolerance}
+	names, copies := map[*results.Run]string{}, make([][]*results.Run, len(sides))
+	for i, side := range sides {
+		nameRuns(side, names)
+		c.Sides[i].Runs, copies[i] = shape.WithoutCopies(side.Runs)
+	}
 	var reasons [Broken + 1][]string
-	for _, side := range sides[1:] {
-		r, err := comparePair(sides[0], side, opt, falseAlarms/float64(len(sides)-1))
-		if err != nil {
+	for i, side := range c.Sides[1:] {
+		r := &Result{Old: c.Sides[0], New: side, names: names}
+		r.noteCopies(copies[0], copies[i+1])
+		if err := r.compare(opt, falseAlarms/float64((len(sides)-1)*opt.Looks)); err != nil {
 			return nil, err
 		}
 		c.Results = append(c.Results, r)
@@ -134,26 +180,49 @@ func Compare(sides []Side, opt Options) (*Comparison, error) {
 		reasons[r.Verdict] = append(reasons[r.Verdict], r.Reason)
 	}
 	c.Reason = strings.Join(reasons[c.Verdict], "; ")
+	if len(sides) > 2 {
+		c.rank()
+	}
 	return c, nil
 }
 
-func comparePair(old, now Side, opt Options, alpha float64) (*Result, error) {
-	r := &Result{Old: old, New: now}
-	oldRuns, newRuns, err := r.align(opt.Force)
-	if err != nil {
-		return nil, err
+// nameRuns calls a run by its file, and by its number if the file has others.
+func nameRuns(side Side, names map[*results.Run]string) {
+	inFile, seen := map[string]int{}, map[string]int{}
+	for _, run := range side.Runs {
+		inFile[run.File]++
 	}
-	oldCurves, newCurves := curve.Of(oldRuns), curve.Of(newRuns)
+	for _, run := range side.Runs {
+		seen[run.File]++
+		if names[run] = run.File; run.File == "" || inFile[run.File] > 1 {
+			names[run] = fmt.Sprintf("run %d of %s", seen[run.File], cmp.Or(run.File, side.Name))
+		}
+	}
+}
+
+// compare keeps the chance of a false finding under alpha.
+func (r *Result) compare(opt Options, alpha float64) error {
+	oldRuns, newRuns, shapes, err := r.align(opt.Force)
+	if err != nil {
+		return err
+	}
+	oldCurves, newCurves := curve.Of(oldRuns, shapes), curve.Of(newRuns, shapes)
 	r.match(oldCurves, newCurves)
-	judge(r.Series, opt.Threshold, alpha)
+	judge(r.Series, opt, alpha)
 	r.findWrongData(oldCurves, newCurves, oldRuns, newRuns)
 	r.findFailures(oldRuns, newRuns)
+	r.findGaps(oldCurves, newCurves)
+	settleable := !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Verdict != Pass })
 	r.findSpeedChanges()
+	r.findVerySlowRuns(opt, alpha)
+	r.findDoubts(opt)
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return int(b.Verdict - a.Verdict) })
-	r.compareCosts(oldRuns, newRuns, opt.Threshold)
-	r.addRemarks(opt.Threshold)
-	r.decide(opt.Threshold)
-	return r, nil
+	r.compareCosts(oldRuns, newRuns, opt)
+	r.addRemarks()
+	if r.decide(opt); !settleable || r.Verdict != Undecided {
+		r.Doubts, r.MoreRuns = nil, 0
+	}
+	return nil
 }
 
 func (r *Result) notef(format string, args ...any) {
@@ -176,14 +245,15 @@ func (r *Result) changes(yield func(*Change) bool) {
 	}
 }
 
-func (r *Result) decide(threshold float64) {
+func (r *Result) decide(opt Options) {
 	count := map[Judgement]int{}
-	total, fewestOld, fewestNew := 0, minRuns, minRuns
+	total, unchecked := 0, 0
 	for c := range r.changes {
-		total++
-		count[c.Judgement]++
-		if c.Judgement == Untested && min(len(c.Old.Samples), len(c.New.Samples)) < min(fewestOld, fewestNew) {
-			fewestOld, fewestNew = len(c.Old.Samples), len(c.New.Samples)
+		if count[c.Judgement]++; c.Judgement != NoData {
+			total++
+		}
+		if c.Judgement != NoData && c.New.Checked == 0 {
+			unchecked++
 		}
 	}
 	var worst Finding
@@ -193,23 +263,22 @@ func (r *Result) decide(threshold float64) {
 	r.Verdict = worst.Verdict
 	measurements := results.Count(total, "measurement")
 	switch {
-	case r.Verdict == Regression:
+	case r.Verdict == Regression && count[Slower] > 0:
 		r.Reason = fmt.Sprintf("%s is slower than %s in %d of %s", r.New.Name, r.Old.Name, count[Slower], measurements)
+	case r.Verdict <= Undecided && total == 0 && count[NoData] > 0:
+		r.Verdict, r.Reason = Undecided, fmt.Sprintf("no row that %s and %s have in common moves any data", r.Old.Name, r.New.Name)
+	case r.Verdict <= Undecided && total == 0:
+		r.Verdict, r.Reason = Undecided, fmt.Sprintf("%s and %s have no timed row in common", r.Old.Name, r.New.Name)
 	case r.Verdict != Pass:
 		r.Reason, _, _ = strings.Cut(worst.Text, "\n")
-	case total == 0:
-		r.Verdict, r.Reason = Undecided, fmt.Sprintf("%s and %s have no timed row in common", r.Old.Name, r.New.Name)
-	case count[Untested] > 0:
-		r.Verdict = Undecided
-		r.Reason = fmt.Sprintf("too few runs to test %d of %s (%d of %s, %d of %s); a test needs %d a side, and 10 are better",
-			count[Untested], measurements, fewestOld, r.Old.Name, fewestNew, r.New.Name, minRuns)
 	default:
-		r.Reason = fmt.Sprintf("no regression of %.4g%% or more from %s to %s was found in %s", 100*threshold, r.Old.Name, r.New.Name, measurements)
+		r.Reason = fmt.Sprintf("%s is shown to be at most %.4g%% slower than %s in each of %s, and no regression of %.4g%% or more was found",
+			r.New.Name, 100*opt.Tolerance, r.Old.Name, measurements, 100*opt.Threshold)
 		if count[Faster] > 0 {
-			r.Reason += fmt.Sprintf(", and %d got faster", count[Faster])
+			r.Reason += fmt.Sprintf("; %d got faster", count[Faster])
 		}
-		if r.hidden > 0 {
-			r.Reason += "; noise could hide one of up to " + percent(r.hidden)
+		if unchecked == total {
+			r.Reason += "; the data of " + r.New.Name + " was not checked"
 		}
 		if r.partial {
 			r.Reason += "; rows that only one side has were not compared"

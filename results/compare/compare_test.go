@@ -1,16 +1,22 @@
 package compare
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"ncclbench/results"
 	"ncclbench/results/ingest"
+	"ncclbench/results/internal/resultstest"
 	"ncclbench/results/store"
+	"ncclbench/results/table"
 )
 
 // sweeps returns runs of 1 KiB to 1 GiB with 1% noise, each changed by edit.
@@ -63,6 +69,27 @@ func once(edit func(*results.Run)) func(*results.Run) {
 	}
 }
 
+// inTurn gives each run the next edit, of which nil is none.
+func inTurn(edits ...func(*results.Run)) func(*results.Run) {
+	turn := -1
+	return func(run *results.Run) {
+		if turn++; edits[turn%len(edits)] != nil {
+			edits[turn%len(edits)](run)
+		}
+	}
+}
+
+// twice adds each run again, as its table gives it.
+func twice(side Side) Side {
+	var printed bytes.Buffer
+	for _, run := range side.Runs {
+		_ = resultstest.Replay(run, table.New(&printed))
+	}
+	again := store.Collector{Runs: side.Runs}
+	_ = ingest.Read(&again, &printed, ingest.Options{})
+	return Side{side.Name, again.Runs}
+}
+
 func text(t *testing.T, c *Comparison) string {
 	t.Helper()
 	var b strings.Builder
@@ -87,6 +114,36 @@ func TestVerdicts(t *testing.T) {
 	pasted := func(run *results.Run) { run.End, run.Context.Tool = nil, "nccl-tests" }
 	short := func(run *results.Run) { run.Rows = run.Rows[:19] }
 	last := func(run *results.Run) { run.Rows = run.Rows[20:] }
+	noisy := func(seed uint64) func(*results.Run) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		return rows(0, all, func(row *results.Row) { row.InPlace.TimeUs *= 1 + 0.6*rng.Float64() })
+	}
+	spike := func(factor float64) func(*results.Run) {
+		return rows(mib, mib, func(row *results.Row) { row.InPlace.TimeUs *= factor })
+	}
+	named := func(name string) func(*results.Run) { return func(run *results.Run) { run.Collective = name } }
+	graphs := func(launches int, factor float64) func(*results.Run) {
+		return func(run *results.Run) {
+			run.Settings.Iters, run.Settings.Graph = 20, launches
+			scale(0, all, factor)(run)
+		}
+	}
+	algo := func(name string, factor float64) func(*results.Run) {
+		return func(run *results.Run) {
+			run.Context.Env = map[string]string{"NCCL_ALGO": name, "NCCL_DEBUG_FILE": fmt.Sprint(run.Context.SetupUs)}
+			scale(0, all, factor)(run)
+		}
+	}
+	// scaled is a log that does not give its number of ranks.
+	scaled := func(ranks float64, file string) func(*results.Run) {
+		return func(run *results.Run) {
+			if run.Context.RankCount, run.File = 0, file; ranks > 0 {
+				*run.Rows[20].OutOfPlace = results.Measurement{TimeUs: ranks * 100, AlgBW: 50, BusBW: 100 * (ranks - 1) / ranks}
+			}
+		}
+	}
+	alone := func(run *results.Run) { run.Context.RankCount = 1 }
+	empty := func(run *results.Run) { run.Rows[0].Size = 0 }
 	for name, tc := range map[string]struct {
 		old, now Side
 		want     Verdict
@@ -99,10 +156,31 @@ func TestVerdicts(t *testing.T) {
 			func(run *results.Run) { run.Context.Transports = []string{"SHM"} }), Regression,
 			[]string{"all_reduce, 4-64 MiB: 18% slower (both placements; 8 ranks, float, sum)", "algorithm: RING/LL -> TREE/LL",
 				"transports: P2P -> SHM", "8 MiB: disturbed: in new a GPU was shared with another process"}},
-		"under the threshold":      {sweeps("old", 10), sweeps("new", 10, scale(0, all, 1.03)), Pass, nil},
-		"faster but for one size":  {sweeps("old", 10), sweeps("new", 10, scale(2048, all, 0.7)), Pass, []string{"2 KiB-1 GiB: 30% faster"}},
-		"noise is admitted":        {sweeps("old", 4), sweeps("new", 4, once(scale(0, all, 3))), Pass, []string{"measurements; noise could hide one of up to"}},
-		"one wild run":             {sweeps("old", 10), sweeps("new", 10, once(scale(0, all, 3))), Pass, nil},
+		"under the threshold":           {sweeps("old", 10), sweeps("new", 10, scale(0, all, 1.03)), Pass, nil},
+		"faster but for one size":       {sweeps("old", 10), sweeps("new", 10, scale(2048, all, 0.7)), Pass, []string{"2 KiB-1 GiB: 30% faster"}},
+		"noise is no pass":              {sweeps("old", 5, noisy(1)), sweeps("new", 5, noisy(2)), Undecided, []string{"may be over 25% slower", "more runs a side would settle", " unclear"}},
+		"one wild run":                  {sweeps("old", 10), sweeps("new", 10, once(scale(0, all, 3))), Undecided, []string{"1 of 10 runs of new is very slow, and none of old: run 1 of new"}},
+		"one wild run on each side":     {sweeps("old", 10, once(scale(0, all, 3))), sweeps("new", 10, once(scale(0, all, 3))), Pass, []string{"as outliers\n      run 1 of new: ", "\n      run 1 of old: "}},
+		"one time that doubles":         {sweeps("old", 10), sweeps("new", 10, once(spike(2))), Pass, []string{"run 1 of new: ", "1 outlier left out"}},
+		"one time that is far too long": {sweeps("old", 10), sweeps("new", 10, once(spike(50))), Undecided, []string{"is very slow"}},
+		"one size, in two runs of ten":  {sweeps("old", 10), sweeps("new", 10, inTurn(spike(3), nil, nil, nil, nil)), Undecided, []string{"2 of 10 runs of new are very slow"}},
+		"half of the runs":              {sweeps("old", 10), sweeps("new", 10, inTurn(scale(0, all, 5), nil)), Regression, []string{"Verdict: REGRESSION: all_reduce: 5 of 10 runs"}},
+		"all slower, but unevenly": {sweeps("old", 4), sweeps("new", 4, inTurn(scale(0, all, 1.15), scale(0, all, 6), scale(0, all, 1.5), scale(0, all, 20))),
+			Regression, []string{"every new run is slower than every old one"}},
+		"all slower at one size": {sweeps("old", 10), sweeps("new", 10, inTurn(spike(1.1), spike(1.1), spike(30))), Regression, []string{"all_reduce, 1 MiB: "}},
+		"most sizes missing":     {sweeps("old", 10), sweeps("new", 10, last), Undecided, []string{"new lacks what old has: 20 of the 21 sizes of all_reduce"}},
+		"a collective missing":   {sweeps("old", 10, inTurn(named("reduce"), nil)), sweeps("new", 10), Undecided, []string{"all of the 21 sizes of reduce"}},
+		"graphs are not pooled": {sweeps("old", 10, inTurn(graphs(0, 1), graphs(10, 0.2))), sweeps("new", 10, inTurn(graphs(0, 1.3), graphs(10, 0.26))),
+			Regression, []string{"30% slower (both placements; 8 ranks, float, sum, graph launches (-G) 10)"}},
+		"nor are settings":              {sweeps("old", 10, inTurn(algo("Ring", 1), algo("Tree", 2))), sweeps("new", 10, algo("Ring", 1)), Undecided, []string{"only in old", "NCCL_ALGO Tree"}},
+		"a setting is what is compared": {sweeps("old", 10, algo("Ring", 1)), sweeps("new", 10, algo("Tree", 1)), Pass, nil},
+		"figures tell scales apart":     {sweeps("old", 10, inTurn(scaled(64, "a"), scaled(128, "a"))), sweeps("new", 10, inTurn(scaled(64, "b"), scaled(128, "b"))), Pass, []string{"busbw/algbw 1.98", " 5+5 "}},
+		"names tell scales apart": {sweeps("old", 10, inTurn(scaled(0, "2nodes.log"), scaled(0, "job-N-04.log"))), sweeps("new", 10, inTurn(scaled(0, "2nodes.txt"), scaled(0, "N-04"))),
+			Pass, []string{"scale in the file's name 2nodes", " 5+5 "}},
+		"a run and its table":      {twice(sweeps("old", 3)), twice(sweeps("new", 3)), Undecided, []string{"(3 of old, 3 of new)", "another record of a run that is: run 4 of old"}},
+		"in place on one rank":     {sweeps("old", 10, alone), sweeps("new", 10, alone, rows(0, all, func(row *results.Row) { row.InPlace.TimeUs *= 2 })), Pass, []string{"moves no data", "each of 21 measurements"}},
+		"nothing but empty rows":   {sweeps("old", 10, last, empty), sweeps("new", 10, last, empty), Undecided, []string{"moves any data"}},
+		"nothing checked":          {sweeps("old", 10), sweeps("new", 10, rows(0, all, func(row *results.Row) { row.OutOfPlace.Wrong, row.InPlace.Wrong = -1, -1 })), Pass, []string{"was found; the data of new was not checked"}},
 		"a dip behind a wild run":  {sweeps("old", 10, once(scale(0, all, 3))), sweeps("new", 10, scale(mib, mib, 1.1)), Regression, []string{"all_reduce, 1 MiB: "}},
 		"the last printed digit":   {sweeps("old", 10, constant(0.16)), sweeps("new", 10, constant(0.17)), Pass, nil},
 		"runs that agree exactly":  {sweeps("old", 4, constant(100)), sweeps("new", 4, constant(110)), Regression, []string{"10% slower"}},
@@ -151,9 +229,13 @@ func TestUnlikeSidesNeedForce(t *testing.T) {
 		"the number of ranks":  func(run *results.Run) { run.Context.RankCount = 16 },
 		"backend":              func(run *results.Run) { run.Context.Backend = results.BackendHost },
 		"collective":           func(run *results.Run) { run.Collective = "" },
+		"the number of hosts":  func(run *results.Run) { run.Context.Ranks[7].Host = "b" },
+		"graph launches":       func(run *results.Run) { run.Settings.Graph = 10 },
 		"the number of groups": func(run *results.Run) { run.Context.Ranks[1].Group = 1 },
 	} {
-		list := func(run *results.Run) { run.Context.Ranks = make([]results.Rank, 8) }
+		list := func(run *results.Run) {
+			run.Context.Ranks, run.Settings.Iters = slices.Repeat([]results.Rank{{Host: "a"}}, 8), 20
+		}
 		sides := []Side{sweeps("old", 5, list), sweeps("new", 5, list, edit, scale(0, 1<<30, 1.3))}
 		if _, err := Compare(sides, Options{}); !errors.Is(err, ErrUnlike) || !strings.Contains(err.Error(), what) {
 			t.Errorf("%s: %v", what, err)
@@ -172,6 +254,35 @@ func TestWorstOfSeveralSidesDecides(t *testing.T) {
 	c := mustCompare(t, sweeps("base", 10), sweeps("tree", 10, scale(0, 1<<30, 1.2)), sweeps("ring", 10))
 	if c.Verdict != Regression || c.Results[1].Verdict != Pass || !strings.HasSuffix(text(t, c), "tree is slower than base in 42 of 42 measurements\n") {
 		t.Error(text(t, c))
+	}
+}
+
+func TestRankingNamesTheWinnerBySize(t *testing.T) {
+	const mib, all = 1 << 20, 1 << 30
+	c := mustCompare(t, sweeps("base", 10), sweeps("tree", 10, scale(0, mib, 0.7), scale(2*mib, all, 1.6)), sweeps("ring", 10, scale(64*mib, all, 0.8)),
+		sweeps("corrupt", 10, scale(0, all, 0.1), rows(mib, mib, func(row *results.Row) { row.InPlace.Wrong = 1 })))
+	var got []string
+	for _, w := range c.Winners {
+		got = append(got, fmt.Sprint(results.Bytes(w.To), w.Names))
+	}
+	for _, s := range c.Ranking {
+		got = append(got, s.Name+s.Barred)
+	}
+	if want := "1 MiB[tree] 32 MiB[base ring] 1 GiB[ring] ring base tree corruptwrong data"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestTimeAndBandwidthAgree(t *testing.T) {
+	// As in a log, the bandwidths have two decimals.
+	printed := rows(0, 1<<30, func(row *results.Row) {
+		row.OutOfPlace.BusBW = math.Round(float64(row.Size)/row.OutOfPlace.TimeUs/10) / 100
+	})
+	r := mustCompare(t, sweeps("old", 10, printed), sweeps("new", 10, inTurn(scale(0, 1<<20, 1.6), nil, nil), printed)).Results[0]
+	for _, c := range r.Series[0].Changes {
+		if old, now := r.BusBW(r.Series[0], c); math.Abs(old/now-1-c.Delta) > 1e-9 || math.Abs(old*c.Before*1e3/float64(c.Old.Size)-1) > 0.001 {
+			t.Errorf("at %d the time changes by %v, and the bandwidth from %v to %v", c.Old.Size, c.Delta, old, now)
+		}
 	}
 }
 

@@ -1,6 +1,8 @@
 package compare
 
 import (
+	"math"
+
 	"ncclbench/results"
 	"ncclbench/results/internal/describe"
 )
@@ -10,13 +12,13 @@ type Cost struct {
 	// Name ends with the unit of Before and After.
 	Name string
 	Estimate
-	// Judgement is "more", "less", Unchanged or Untested.
+	// Judgement is "more", "less", Unchanged, Unclear or Untested.
 	Judgement Judgement
 }
 
 // compareCosts takes each collective apart, because the runs of one job repeat
 // its set-up time and are not separate samples of it.
-func (r *Result) compareCosts(old, now []*results.Run, threshold float64) {
+func (r *Result) compareCosts(old, now []*results.Run, opt Options) {
 	for _, cost := range []struct {
 		name, unit string
 		of         func(*results.Run) float64
@@ -44,7 +46,7 @@ func (r *Result) compareCosts(old, now []*results.Run, threshold float64) {
 			if len(a) == 0 || len(b) == 0 {
 				continue
 			}
-			c := costOf(a, b, threshold)
+			c := costOf(a, b, opt)
 			if names[c] == nil {
 				costs = append(costs, c)
 			}
@@ -61,14 +63,17 @@ func (r *Result) compareCosts(old, now []*results.Run, threshold float64) {
 	}
 }
 
-func costOf(old, now []float64, threshold float64) Cost {
+func costOf(old, now []float64, opt Options) Cost {
 	if min(len(old), len(now)) < minRuns {
 		return Cost{Estimate: untested(old, now), Judgement: Untested}
 	}
-	diff := samples{logs(old), logs(now), leastVariance}.contrast(0)
-	c := Cost{Estimate: diff.estimate(), Judgement: Unchanged}
-	if diff.p() <= falseAlarms {
-		c.Judgement = map[Judgement]Judgement{Slower: "more", Faster: "less", Unchanged: Unchanged}[c.direction(threshold)]
+	// Costs decide nothing, so none is left out as an outlier.
+	diff := samples{logs(old), logs(now), leastVariance}.contrast(math.Inf(1))
+	c := Cost{Estimate: diff.estimate(), Judgement: Unclear}
+	if way := c.direction(opt.Threshold); way != Unchanged && diff.p() <= falseAlarms {
+		c.Judgement = map[Judgement]Judgement{Slower: "more", Faster: "less"}[way]
+	} else if diff.within(opt) == Unchanged {
+		c.Judgement = Unchanged
 	}
 	return c
 }

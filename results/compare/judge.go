@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -10,48 +11,48 @@ import (
 
 const (
 	// falseAlarms is the nominal chance that a comparison of equal sides finds
-	// any change. The aim is 1%; dropping outliers makes the tests a little eager.
+	// any change. It is low because dropping outliers makes the tests a little eager.
 	falseAlarms = 0.002
+	// falsePasses is the nominal chance that a measurement which is slower by just
+	// the tolerance is cleared. For one that is slower by twice as much it is
+	// grossPasses at most, however large the noise. A Pass needs every
+	// measurement cleared, so their number calls for no correction.
+	falsePasses, grossPasses = 0.025, 0.004
 	// leastVariance stands in for that of runs which agree exactly.
 	leastVariance = 1e-12
 	// minSizesForShift is the fewest sizes whose median says how fast a whole run was.
 	minSizesForShift = 8
-
-	// A drop is beyond doubt, however few the runs, if at doubtSizes neighbouring
-	// sizes the best new run has at most doubtSpeed of the worst old run's speed
-	// and takes doubtUs longer. Single sizes triple by chance on an idle GPU, and
-	// times of a few microseconds follow the CPU.
-	doubtSizes = 3
-	doubtSpeed = 0.6
-	doubtUs    = 5
-	// A sweep of fewer sizes must lose this much at each of them.
-	doubtUsAlone = 500
 )
 
 // judge estimates and judges every change, keeping the chance of any false
 // finding under alpha by Bonferroni's correction.
-func judge(all []*Series, threshold, alpha float64) {
-	tests := 0
+func judge(all []*Series, opt Options, alpha float64) {
+	tests, measurements := 0, 0
 	for _, s := range all {
-		tested := filter(s.Changes, func(c *Change) bool { return min(len(c.Old.Samples), len(c.New.Samples)) >= minRuns })
+		tested := filter(s.moving(), func(c *Change) bool { return min(len(c.Old.Samples), len(c.New.Samples)) >= minRuns })
 		testTimes(tested)
-		tests += len(tested)
+		tests, measurements = tests+len(tested), measurements+len(tested)
 		if len(tested) >= minSizesForShift {
-			testShape(tested, threshold)
+			testShape(tested, opt.Threshold)
 			tests += len(tested)
 		}
 	}
+	agreed := separatedInEveryShape(all)
 	for _, s := range all {
 		for _, c := range s.Changes {
-			c.Judgement = Unchanged
-			if !c.Tested {
-				c.Estimate, c.Judgement = untested(c.Old.Values(curve.Time), c.New.Values(curve.Time)), Untested
+			switch {
+			case c.Tested && c.bestRunsDiffer(opt):
+				c.Judgement = Unclear
+			case c.Tested:
+				c.Judgement = c.diff.within(opt)
+			default:
+				c.Estimate, c.Judgement = untested(c.Old.Values(curve.Time), c.New.Values(curve.Time)), cmp.Or(c.Judgement, Untested)
 			}
 		}
 		// One significant size vouches for its neighbours that moved the same
 		// way, so that a finding covers the whole dip and not just its floor.
 		for _, way := range []Judgement{Slower, Faster} {
-			for _, span := range stretches(s.Changes, func(c *Change) bool { return c.Tested && c.direction(threshold) == way }) {
+			for _, span := range stretches(s.Changes, func(c *Change) bool { return c.Tested && c.direction(opt.Threshold) == way }) {
 				if slices.ContainsFunc(span, func(c *Change) bool { return c.p <= alpha/float64(tests) }) {
 					for _, c := range span {
 						c.Judgement = way
@@ -59,7 +60,45 @@ func judge(all []*Series, threshold, alpha float64) {
 				}
 			}
 		}
-		markBeyondDoubt(s.Changes, threshold)
+		markSeparated(s.moving(), agreed, opt, alpha/float64(max(measurements, 1)))
+		markBeyondDoubt(s.moving(), opt.Threshold)
+	}
+}
+
+// moving lists the sizes that move data.
+func (s *Series) moving() []*Change {
+	return filter(s.Changes, func(c *Change) bool { return c.Judgement != NoData })
+}
+
+// within says whether a change is shown to be within the tolerance.
+func (c contrast) within(opt Options) Judgement {
+	looks, e := float64(opt.Looks), c.estimate()
+	switch {
+	case !(e.High <= opt.Tolerance && c.pAbove(opt.Tolerance) <= falsePasses/looks && c.pAbove(2*opt.Tolerance) <= grossPasses/looks):
+		return Unclear
+	case (1+e.Low)*(1+opt.Tolerance) < 1:
+		return NoSlower
+	}
+	return Unchanged
+}
+
+// bestRunsDiffer guards against runs that come at two speeds. More of the new ones
+// may then be fast by luck, which hides a slowdown from the means, but not from
+// the best runs. The very best old one may be a freak.
+func (c *Change) bestRunsDiffer(opt Options) bool {
+	secondBest := slices.Sorted(slices.Values(c.Old.Values(curve.Time)))[1]
+	return slices.Min(c.New.Values(curve.Time)) > secondBest*(1+1.5*opt.Tolerance)
+}
+
+// noteOutliers records the samples whose values a contrast left out.
+func (c *Change) noteOutliers(values samples, diff contrast) {
+	for side, p := range []*curve.Point{c.Old, c.New} {
+		for i, v := range [][]float64{values.old, values.now}[side] {
+			known := slices.ContainsFunc(c.dropped, func(s curve.Sample) bool { return s.Run == p.Samples[i].Run })
+			if kept := diff.kept[side]; !known && (v < kept[0] || v > kept[1]) {
+				c.dropped = append(c.dropped, p.Samples[i])
+			}
+		}
 	}
 }
 
@@ -71,7 +110,9 @@ func testTimes(changes []*Change) {
 		sizes = append(sizes, samples{old, now, c.roundingVariance()})
 	}
 	for i, diff := range contrastsOf(sizes) {
-		changes[i].Estimate, changes[i].p = diff.estimate(), diff.p()
+		c := changes[i]
+		c.Estimate, c.diff, c.p = diff.estimate(), diff, diff.p()
+		c.noteOutliers(sizes[i], diff)
 	}
 }
 
@@ -102,8 +143,10 @@ func testShape(changes []*Change, threshold float64) {
 		c := changes[i]
 		// Where most sizes got faster, one that stood still stands out, but is no slower.
 		againstTheRest := common*c.Delta < 0 && math.Abs(common) >= threshold
-		if diff.delta*c.Delta > 0 && !againstTheRest {
-			c.p = min(c.p, diff.p())
+		if p := diff.p(); diff.delta*c.Delta > 0 && !againstTheRest && p < c.p {
+			if c.p = p; c.direction(threshold) != Unchanged {
+				c.noteOutliers(sizes[i], diff)
+			}
 		}
 	}
 }
@@ -120,22 +163,4 @@ func (c *Change) roundingVariance() float64 {
 		variance += (step / us) * (step / us) / 12
 	}
 	return variance
-}
-
-func markBeyondDoubt(changes []*Change, threshold float64) {
-	need, leastUs := doubtSizes, float64(doubtUs)
-	if len(changes) < doubtSizes {
-		need, leastUs = len(changes), doubtUsAlone
-	}
-	dropped := func(c *Change) bool {
-		worstOld, bestNew := slices.Max(c.Old.Values(curve.Time)), slices.Min(c.New.Values(curve.Time))
-		return worstOld <= doubtSpeed*bestNew && bestNew-worstOld >= leastUs && c.Delta >= threshold
-	}
-	for _, span := range stretches(changes, dropped) {
-		for _, c := range span {
-			if len(span) >= need && c.Judgement != Slower {
-				c.Judgement, c.beyondDoubt = Slower, true
-			}
-		}
-	}
 }

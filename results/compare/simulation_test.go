@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"flag"
 	"math"
 	"math/rand/v2"
@@ -9,41 +10,49 @@ import (
 	"ncclbench/results"
 )
 
-var trials = flag.Int("trials", 100, "comparisons in each simulation")
+var trials = flag.Int("trials", 20, "comparisons in each simulation")
 
-// A machine makes sweeps of 50 sizes in both placements, with 3% noise.
-// A planted slowdown is out of place only.
+// A machine makes sweeps in both placements. A planted slowdown is out of place only.
 type machine struct {
-	name string
-	runs int
-	// shift is the standard deviation of whole runs; outliers is the share of
-	// times that are 1.2 to 3 times too long.
-	shift, outliers float64
-	// uneven makes the noise of the sizes differ, from 1% to 9%.
+	name  string
+	runs  int
+	sizes int
+	// noise and shift are the standard deviations of single times and of whole runs.
+	noise, shift float64
+	// outliers is the share of times that are 1.2 to 3 times too long.
+	outliers float64
+	// uneven makes the noise of the sizes differ, from a third of it to three times.
 	uneven bool
-	// bimodal makes half of all times 30% longer.
-	bimodal bool
-	// power is the least share of 10% slowdowns at one size that must be found.
-	power float64
+	// skewed makes the noise exponential: times are only ever too long.
+	skewed bool
+	// A share of times, or with byRun of whole runs, is second times as long.
+	share, second float64
+	byRun         bool
+	// quiet machines must give a Pass for equal sides, and find 10% at one size.
+	quiet bool
 }
 
 func (m machine) side(rng *rand.Rand, factor func(row int) float64) Side {
 	side := Side{Name: "side"}
 	for range m.runs {
 		run := &results.Run{Collective: "all_reduce", End: &results.End{}}
-		shift := m.shift * rng.NormFloat64()
-		for i := range 50 {
-			noise := 0.03
+		shift, slowRun := m.shift*rng.NormFloat64(), rng.Float64() < m.share
+		for i := range m.sizes {
+			noise := m.noise
 			if m.uneven {
-				noise = []float64{0.01, 0.03, 0.01, 0.09, 0.02}[i%5]
+				noise *= []float64{1. / 3, 1, 1. / 3, 3, 2. / 3}[i%5]
 			}
 			measure := func(factor float64) *results.Measurement {
-				us := (10 + float64(i*i)) * factor * math.Exp(shift+noise*rng.NormFloat64())
+				draw := rng.NormFloat64()
+				if m.skewed {
+					draw = rng.ExpFloat64()
+				}
+				us := (10 + float64(i*i)) * factor * math.Exp(shift+noise*draw)
 				if rng.Float64() < m.outliers {
 					us *= 1.2 + 1.8*rng.Float64()
 				}
-				if m.bimodal && rng.IntN(2) == 0 {
-					us *= 1.3
+				if m.byRun && slowRun || !m.byRun && rng.Float64() < m.share {
+					us *= m.second
 				}
 				return &results.Measurement{TimeUs: us}
 			}
@@ -54,40 +63,63 @@ func (m machine) side(rng *rand.Rand, factor func(row int) float64) Side {
 	return side
 }
 
-func same(int) float64 { return 1 }
+func slowerAt(slow int, factor float64) func(int) float64 {
+	return func(row int) float64 {
+		if row == slow {
+			return factor
+		}
+		return 1
+	}
+}
 
+var machines = []machine{
+	{name: "3% noise, 2% shifts, 2% outliers", noise: 0.03, shift: 0.02, outliers: 0.02, quiet: true},
+	{name: "3% noise, 3% shifts, 5% outliers", noise: 0.03, shift: 0.03, outliers: 0.05},
+	{name: "3% skewed noise, 2% shifts", noise: 0.03, shift: 0.02, skewed: true, quiet: true},
+	{name: "3% noise, half of the runs 6% longer", noise: 0.03, share: 0.5, second: 1.06, byRun: true, quiet: true},
+	{name: "noise of 1% to 9% by size", noise: 0.03, shift: 0.02, outliers: 0.02, uneven: true},
+	{name: "half of the times 30% longer", noise: 0.03, shift: 0.02, share: 0.5, second: 1.3},
+	{name: "a fifth of the times doubled", noise: 0.03, share: 0.2, second: 2},
+	{name: "a quarter of the runs tripled", noise: 0.03, share: 0.25, second: 3, byRun: true},
+	{name: "15% shifts", noise: 0.03, shift: 0.15},
+	{name: "30% skewed noise", noise: 0.3, skewed: true},
+	// With one size, no other measurement can stand in the way of a false Pass.
+	{name: "one size, 20% noise", sizes: 1, noise: 0.2},
+	{name: "one size, 100% shifts", sizes: 1, noise: 0.03, shift: 1},
+	{name: "one size, 100% skewed noise", sizes: 1, noise: 1, skewed: true},
+	{name: "one size, half of the runs tripled", sizes: 1, noise: 0.03, share: 0.5, second: 3, byRun: true},
+	{name: "one size, a third of the times doubled", sizes: 1, noise: 0.03, share: 0.33, second: 2},
+	{name: "6 runs", runs: 6, noise: 0.03, shift: 0.02, outliers: 0.02},
+	{name: "4 runs", runs: 4, noise: 0.03, shift: 0.02, outliers: 0.02},
+}
+
+// TestSimulation holds each rate to its bound, less what so few trials can miss it by through chance.
 func TestSimulation(t *testing.T) {
-	for _, m := range []machine{
-		{name: "2% shifts, 2% outliers", runs: 10, shift: 0.02, outliers: 0.02, power: 0.9},
-		{name: "3% shifts, 5% outliers", runs: 10, shift: 0.03, outliers: 0.05, power: 0.9},
-		{name: "uneven noise", runs: 10, shift: 0.02, outliers: 0.02, uneven: true},
-		{name: "two modes", runs: 10, shift: 0.02, bimodal: true},
-		{name: "6 runs", runs: 6, shift: 0.02, outliers: 0.02},
-		{name: "4 runs", runs: 4, shift: 0.02, outliers: 0.02},
-	} {
+	for _, m := range machines {
+		m.runs, m.sizes = cmp.Or(m.runs, 10), cmp.Or(m.sizes, 50)
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			rng := rand.New(rand.NewPCG(1, 2))
-			alarms, found := 0, 0
-			for range *trials {
-				old := m.side(rng, same)
-				if mustCompare(t, old, m.side(rng, same)).Verdict != Pass {
-					alarms++
-				}
-				slow := rng.IntN(50)
-				r := mustCompare(t, old, m.side(rng, func(row int) float64 {
-					if row == slow {
-						return 1.1
-					}
-					return 1
-				})).Results[0]
-				if r.Series[0].Changes[slow].Judgement == Slower {
-					found++
+			rng, n := rand.New(rand.NewPCG(1, 2)), float64(*trials)
+			if m.sizes == 1 {
+				n *= 10 // these are quick
+			}
+			var alarms, passes, found, missed float64
+			count := func(rate *float64, happened bool) {
+				if happened {
+					*rate += 1 / n
 				}
 			}
-			n := float64(*trials)
-			t.Logf("false alarms %.2f%%, slowdowns found %.1f%%", 100*float64(alarms)/n, 100*float64(found)/n)
-			if float64(alarms) > 0.01*n || float64(found) < m.power*n {
+			for range int(n) {
+				old, slow := m.side(rng, slowerAt(0, 1)), rng.IntN(m.sizes)
+				equal := mustCompare(t, old, m.side(rng, slowerAt(0, 1))).Verdict
+				count(&alarms, equal == Regression)
+				count(&passes, equal == Pass)
+				count(&found, mustCompare(t, old, m.side(rng, slowerAt(slow, 1.1))).Results[0].Series[0].Changes[slow].Judgement == Slower)
+				count(&missed, mustCompare(t, old, m.side(rng, slowerAt(slow, 1.5))).Verdict == Pass)
+			}
+			t.Logf("equal: REGRESSION %.2f%%, PASS %.1f%%; 10%% slower found %.1f%%; 50%% slower PASS %.2f%%", 100*alarms, 100*passes, 100*found, 100*missed)
+			over := func(rate, bound float64) bool { return rate > bound+2*math.Sqrt(bound*(1-bound)/n) }
+			if over(alarms, 0.01) || over(missed, 0.01) || m.quiet && (over(1-passes, 0.05) || over(1-found, 0.05)) {
 				t.Fail()
 			}
 		})

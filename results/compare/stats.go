@@ -26,6 +26,8 @@ type contrast struct {
 	spread float64
 	// floor is the least that variance can be.
 	floor float64
+	// kept has, for each side, the least and the greatest value that is no outlier.
+	kept [2][2]float64
 }
 
 // samples are the logarithms of both sides' values.
@@ -45,9 +47,9 @@ func contrastsOf(sizes []samples) []contrast {
 		spreads[i] = s.contrast(0).spread
 	}
 	// Where times jump between two levels, a size can by luck have only a few
-	// at one level. Its neighbours show that those are no outliers.
+	// at one level. Its neighbours, or its other side, show that those are no outliers.
 	for i, s := range sizes {
-		contrasts[i] = s.contrast(results.Median(spreads[max(0, i-reach):min(len(sizes), i+reach+1)]))
+		contrasts[i] = s.contrast(max(spreads[i], results.Median(spreads[max(0, i-reach):min(len(sizes), i+reach+1)])))
 	}
 	return moderate(contrasts)
 }
@@ -63,7 +65,7 @@ func (s samples) contrast(leastSpread float64) contrast {
 		}
 	}
 	limit := outlying * max(leastSpread, results.MADToSigma*results.Median(deviations))
-	old, now := withoutOutliers(s.old, limit), withoutOutliers(s.now, limit)
+	old, now := withoutOutliers(s.old, results.Median(s.now), limit), withoutOutliers(s.now, results.Median(s.old), limit)
 	meanOld, varOld := stat.MeanVariance(old, nil)
 	meanNew, varNew := stat.MeanVariance(now, nil)
 	n, m := float64(len(old)), float64(len(now))
@@ -71,15 +73,23 @@ func (s samples) contrast(leastSpread float64) contrast {
 	return contrast{
 		before: meanOld, delta: meanNew - meanOld, variance: a + b, df: (a + b) * (a + b) / (a*a/(n-1) + b*b/(m-1)),
 		spread: math.Sqrt((varOld + varNew) / 2), floor: s.floor,
+		kept: [2][2]float64{{old[0], old[len(old)-1]}, {now[0], now[len(now)-1]}},
 	}
 }
 
 // withoutOutliers drops values further than limit from the median, but no more
-// than a fifth: beyond that they are how the machine behaves.
-func withoutOutliers(values []float64, limit float64) []float64 {
+// than a fifth: beyond that they are how the machine behaves. Nor is a value an
+// outlier if it is typical of the other side, whose median is other.
+func withoutOutliers(values []float64, other, limit float64) []float64 {
 	kept, middle := slices.Sorted(slices.Values(values)), results.Median(values)
+	distance := func(v float64) float64 {
+		if math.Abs(v-other) < limit/2 && math.Abs(middle-other) > 1.5*limit {
+			return 0
+		}
+		return math.Abs(v - middle)
+	}
 	for range len(values) / 5 {
-		switch below, above := middle-kept[0], kept[len(kept)-1]-middle; {
+		switch below, above := distance(kept[0]), distance(kept[len(kept)-1]); {
 		case above >= below && above > limit:
 			kept = kept[:len(kept)-1]
 		case below > limit:
@@ -138,6 +148,11 @@ func logBias(df float64) float64 { return mathext.Digamma(df/2) - math.Log(df/2)
 // p is the two-sided p-value of there being no difference.
 func (c contrast) p() float64 {
 	return 2 * distuv.StudentsT{Sigma: 1, Nu: c.df}.CDF(-math.Abs(c.delta)/math.Sqrt(c.variance))
+}
+
+// pAbove is the one-sided p-value of the true change being this fraction, or more.
+func (c contrast) pAbove(change float64) float64 {
+	return distuv.StudentsT{Sigma: 1, Nu: c.df}.CDF((c.delta - math.Log1p(change)) / math.Sqrt(c.variance))
 }
 
 // t975 holds Student's 97.5% quantile for 1, 2, ... degrees of freedom, as it is slow to compute.

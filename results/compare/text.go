@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"slices"
+	"strconv"
 	"strings"
 
 	"ncclbench/results"
@@ -35,6 +38,7 @@ type Table [][]string
 func (r *Result) SeriesTable(s *Series) Table {
 	t := Table{{"size", "runs", "old us", "new us", "old busbw", "new busbw", "time", "95% interval", "result"}}
 	for _, c := range s.Changes {
+		oldBW, newBW := r.BusBW(s, c)
 		result := string(c.Judgement)
 		if remarks := r.remarks(c); remarks != "" {
 			result += "; " + remarks
@@ -42,11 +46,35 @@ func (r *Result) SeriesTable(s *Series) Table {
 		t = append(t, []string{
 			results.Bytes(c.Old.Size), fmt.Sprintf("%d+%d", len(c.Old.Samples), len(c.New.Samples)),
 			describe.Figure(c.Before), describe.Figure(c.After),
-			describe.Figure(results.Median(c.Old.Values(curve.BusBW))), describe.Figure(results.Median(c.New.Values(curve.BusBW))),
+			bandwidth(oldBW), bandwidth(newBW),
 			c.Change(), c.Interval(), result,
 		})
 	}
 	return t
+}
+
+// BusBW gives the bus bandwidths that go with a change's Before and After. A log
+// prints small ones as 0.00, so they are scaled from those of the largest size.
+func (r *Result) BusBW(s *Series, c *Change) (old, now float64) {
+	largest := s.Changes[len(s.Changes)-1]
+	if largest.Old.Size == 0 {
+		return 0, 0
+	}
+	perByte := func(s curve.Sample) float64 { return s.BusBW * s.TimeUs / float64(largest.Old.Size) }
+	old, now = results.Median(largest.Old.Values(perByte)), results.Median(largest.New.Values(perByte))
+	if !r.forced {
+		old = results.Median(slices.Concat(largest.Old.Values(perByte), largest.New.Values(perByte)))
+		now = old
+	}
+	return old * float64(c.Old.Size) / c.Before, now * float64(c.Old.Size) / c.After
+}
+
+// bandwidth keeps three digits of a small one, so that it moves when the time does.
+func bandwidth(x float64) string {
+	if x > 0 && x < 1 {
+		return strconv.FormatFloat(x, 'f', 2-int(math.Floor(math.Log10(x))), 64)
+	}
+	return describe.Figure(x)
 }
 
 // CostTable lists the costs.
@@ -58,7 +86,8 @@ func (r *Result) CostTable() Table {
 	return t
 }
 
-func (r *Result) differences() Table {
+// Differences lists the facts in which the sides differ.
+func (r *Result) Differences() Table {
 	t := Table{{"differs", "old", "new"}}
 	for _, s := range describe.Tabulate(r.Old.Runs, r.New.Runs) {
 		if s.Differs() && s.Name != describe.CommandLine {
@@ -68,10 +97,12 @@ func (r *Result) differences() Table {
 	return t
 }
 
-// WriteText prints the comparison for a terminal. What matters most comes
-// last, where it stays on the screen; the last line is the verdict.
+// WriteText prints the comparison for a terminal. The verdict is the first line,
+// and also the last, where it stays on the screen with what matters most.
 func (c *Comparison) WriteText(w io.Writer) error {
 	var p printer
+	p.line("%s: %s", c.Verdict, c.Reason)
+	p.WriteByte('\n')
 	for _, r := range c.Results {
 		p.line("old: %s (%s)", r.Old.Name, results.Count(len(r.Old.Runs), "run"))
 		p.line("new: %s (%s)", r.New.Name, results.Count(len(r.New.Runs), "run"))
@@ -85,7 +116,7 @@ func (c *Comparison) WriteText(w io.Writer) error {
 			p.table(r.CostTable(), "lrrrrl")
 		}
 		p.WriteByte('\n')
-		if t := r.differences(); len(t) > 1 {
+		if t := r.Differences(); len(t) > 1 {
 			p.table(t, "lll")
 		} else {
 			p.line("The recorded contexts do not differ.")
@@ -98,12 +129,8 @@ func (c *Comparison) WriteText(w io.Writer) error {
 		p.list("Findings:", findings)
 		p.WriteByte('\n')
 	}
-	if len(c.Results) > 1 {
-		t := Table{{"against " + c.Sides[0].Name, "outcome"}}
-		for _, r := range c.Results {
-			t = append(t, []string{r.New.Name, r.Verdict.String()})
-		}
-		p.table(t, "ll")
+	for _, t := range c.RankingTables() {
+		p.table(t, "l")
 		p.WriteByte('\n')
 	}
 	p.line("Verdict: %s: %s", c.Verdict, c.Reason)
@@ -123,7 +150,7 @@ type printer struct {
 }
 
 func (p *printer) line(format string, args ...any) {
-	p.WriteString(strings.TrimRight(describe.Plain(fmt.Sprintf(format, args...)), " ") + "\n")
+	p.WriteString(strings.TrimRight(results.Plain(fmt.Sprintf(format, args...)), " ") + "\n")
 }
 
 func (p *printer) list(title string, items []string) {

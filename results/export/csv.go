@@ -68,7 +68,7 @@ func (e csvEncoder) row(run *subject, row results.Row) error {
 
 // inert puts an apostrophe before text that a spreadsheet would run as a formula.
 func inert(text string) string {
-	text = describe.Plain(text)
+	text = results.Plain(text)
 	if trimmed := strings.TrimSpace(text); trimmed != "" && strings.ContainsRune("=+-@", rune(trimmed[0])) {
 		return "'" + text
 	}

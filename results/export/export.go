@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"ncclbench/results"
+	"ncclbench/results/internal/describe"
 )
 
 // Formats names what New can write.
@@ -21,6 +22,7 @@ type subject struct {
 	// number counts runs from 1 across all sources.
 	number int
 	source string
+	checks describe.Checks
 }
 
 // An encoder writes one format. It need not check its writes: the buffer keeps the first error.
@@ -80,13 +82,16 @@ func (w *Writer) Begin(run *results.Run) error {
 		return err
 	}
 	w.runs++
-	w.run = &subject{*run, w.runs, w.Source}
+	w.run = &subject{Run: *run, number: w.runs, source: w.Source}
 	w.run.Rows, w.run.End = nil, nil
 	return w.check(w.enc.begin(w.run))
 }
 
 // Row adds a row to the run.
-func (w *Writer) Row(row results.Row) error { return w.check(w.enc.row(w.run, row)) }
+func (w *Writer) Row(row results.Row) error {
+	w.run.checks.Add(row)
+	return w.check(w.enc.row(w.run, row))
+}
 
 // End ends the run.
 func (w *Writer) End(end results.End) error { return w.finish(&end) }

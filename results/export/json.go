@@ -47,12 +47,12 @@ func (e *jsonEncoder) row(_ *subject, row results.Row) error {
 	return nil
 }
 
-func (e *jsonEncoder) end(_ *subject, end *results.End) error {
+func (e *jsonEncoder) end(run *subject, end *results.End) error {
 	text, err := json.Marshal(end)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(e.out, "\n],\"complete\":%t,\"end\":%s}", end != nil && end.Failure == "", text)
+	fmt.Fprintf(e.out, "\n],\"complete\":%t,\"end\":%s,\"validation\":%q}", end != nil && end.Failure == "", text, run.checks.Outcome(end))
 	return nil
 }
 

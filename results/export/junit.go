@@ -31,6 +31,7 @@ type junitCase struct {
 	Class   string        `xml:"classname,attr"`
 	Name    string        `xml:"name,attr"`
 	Failure *junitMessage `xml:"failure"`
+	Error   *junitMessage `xml:"error"`
 	Skipped *junitMessage `xml:"skipped"`
 	Out     string        `xml:"system-out,omitempty"`
 }
@@ -38,6 +39,8 @@ type junitCase struct {
 type junitMessage struct {
 	Message string `xml:"message,attr"`
 }
+
+const junitStart = xml.Header + "<testsuites name=\"ncclbench\">\n"
 
 // mostCases bounds the memory that one run takes.
 const mostCases = 50_000
@@ -52,7 +55,7 @@ type junitEncoder struct {
 
 func (e *junitEncoder) begin(run *subject) error {
 	if run.number == 1 {
-		fmt.Fprint(e.out, xml.Header+"<testsuites name=\"ncclbench\">\n")
+		fmt.Fprint(e.out, junitStart)
 	}
 	e.suite = junitSuite{Name: fmt.Sprintf("run %d: %s", run.number, describe.Collective(run.Collective))}
 	e.cases = map[string]*junitCase{}
@@ -102,26 +105,35 @@ func (e *junitEncoder) row(run *subject, row results.Row) error {
 
 func (e *junitEncoder) end(run *subject, end *results.End) error {
 	whole, _ := e.find(run, "the run finished and every check held")
-	if problems := describe.Problems(&run.Run, end); len(problems) > 0 {
+	if problems := describe.Problems(&run.Run, end, run.checks); len(problems) > 0 {
 		whole.Failure = &junitMessage{strings.Join(problems, "; ")}
+	} else if run.checks.Checked == 0 {
+		whole.Skipped = &junitMessage{"the run finished, but its data was not checked"}
 	}
 	notes := slices.Concat(describe.Caveats(run.Context), run.Notes)
 	if end != nil {
 		notes = append(notes, end.Notes...)
 	}
 	whole.Out = strings.Join(notes, "\n")
-	for _, c := range e.suite.Cases {
-		e.suite.Tests++
-		if c.Failure != nil {
-			e.suite.Failures++
-		} else if c.Skipped != nil {
-			e.suite.Skipped++
+	return e.suite.write(e.out)
+}
+
+// write counts the cases, and prints the suite.
+func (s junitSuite) write(out *bufio.Writer) error {
+	for _, c := range s.Cases {
+		switch s.Tests++; {
+		case c.Failure != nil:
+			s.Failures++
+		case c.Error != nil:
+			s.Errors++
+		case c.Skipped != nil:
+			s.Skipped++
 		}
 	}
-	text := xml.NewEncoder(e.out)
+	text := xml.NewEncoder(out)
 	text.Indent("  ", "  ")
-	err := text.Encode(e.suite)
-	fmt.Fprintln(e.out)
+	err := text.Encode(s)
+	fmt.Fprintln(out)
 	return err
 }
 

@@ -22,7 +22,7 @@ var (
 )
 
 func literal(text string) string {
-	text = markup.Replace(describe.Plain(text))
+	text = markup.Replace(results.Plain(text))
 	if !strings.Contains(text, "_") {
 		return text
 	}
@@ -82,17 +82,21 @@ func (e markdownEncoder) row(run *subject, row results.Row) error {
 		if m.Wrong != results.Unchecked {
 			wrong = strconv.FormatInt(m.Wrong, 10)
 		}
-		e.cells(append(key, placement, us, describe.Figure(m.AlgBW), describe.Figure(m.BusBW), wrong, remark)...)
+		e.cells(append(key, placement, us, describe.Figure(m.AlgBW), describe.Figure(m.BusBW), wrong, strings.Trim(remark+"; "+describe.Precision(m), "; "))...)
 	}
 	return nil
 }
 
 func (e markdownEncoder) end(run *subject, end *results.End) error {
 	fmt.Fprintln(e.out)
-	problems := describe.Problems(&run.Run, end)
+	problems := describe.Problems(&run.Run, end, run.checks)
 	e.bullets("**FAILED**", problems)
 	if len(problems) == 0 {
-		fmt.Fprintf(e.out, "- **Passed**, with an average bus bandwidth of %s GB/s\n", describe.Figure(end.AvgBusBW))
+		outcome := "**Passed**"
+		if run.checks.Checked == 0 {
+			outcome = "Finished, but its data was **not checked**"
+		}
+		fmt.Fprintf(e.out, "- %s, with an average bus bandwidth of %s GB/s\n", outcome, describe.Figure(end.AvgBusBW))
 	}
 	if end != nil {
 		e.bullets("Note", end.Notes)

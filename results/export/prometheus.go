@@ -14,6 +14,7 @@ import (
 const (
 	metricInfo = iota
 	metricPassed
+	metricChecked
 	metricComplete
 	metricStart
 	metricTime
@@ -24,7 +25,8 @@ const (
 
 var metrics = [...]struct{ name, help string }{
 	metricInfo:     {"run_info", "What the run was measured on."},
-	metricPassed:   {"run_passed", "1 if the run finished and every check held."},
+	metricPassed:   {"run_passed", "1 if the run finished, its data was checked, and every check held."},
+	metricChecked:  {"run_checked", "1 if the run's data was validated, and 0 if it was not checked."},
 	metricComplete: {"run_complete", "1 if the run reached its end."},
 	metricStart:    {"run_start_timestamp_seconds", "When the run started."},
 	metricTime:     {"time_seconds", "Time of one operation."},
@@ -76,7 +78,7 @@ func labels(pairs ...string) string {
 	var b strings.Builder
 	for i := 0; i < len(pairs); i += 2 {
 		if pairs[i+1] != "" {
-			fmt.Fprintf(&b, `,%s="%s"`, pairs[i], labelEscapes.Replace(describe.Plain(pairs[i+1])))
+			fmt.Fprintf(&b, `,%s="%s"`, pairs[i], labelEscapes.Replace(results.Plain(pairs[i+1])))
 		}
 	}
 	return b.String()
@@ -118,7 +120,9 @@ func (e *prometheusEncoder) row(run *subject, row results.Row) error {
 
 func (e *prometheusEncoder) end(run *subject, end *results.End) error {
 	truth := map[bool]float64{true: 1}
-	e.set(metricPassed, runLabels(run), truth[end != nil && end.Passed()])
+	checked := run.checks.Outcome(end) != describe.NotChecked
+	e.set(metricPassed, runLabels(run), truth[checked && describe.Problems(&run.Run, end, run.checks) == nil])
+	e.set(metricChecked, runLabels(run), truth[checked])
 	e.set(metricComplete, runLabels(run), truth[end != nil && end.Failure == ""])
 	return e.overflow()
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/olekukonko/tablewriter"
 	"github.com/olekukonko/tablewriter/tw"
 
-	"ncclbench/results/internal/describe"
+	"ncclbench/results"
 )
 
 // Render returns rows as lines, each with one blank before it and none after.
@@ -18,7 +18,7 @@ func Render(rows [][]string, sides string) (string, error) {
 	cells := make([][]string, len(rows))
 	for i, row := range rows {
 		for column, cell := range row {
-			cells[i] = append(cells[i], describe.Plain(cell))
+			cells[i] = append(cells[i], results.Plain(cell))
 			if column == len(align.PerColumn) {
 				side := sides[min(column, len(sides)-1)]
 				align.PerColumn = append(align.PerColumn, map[byte]tw.Align{'l': tw.AlignLeft, 'r': tw.AlignRight}[side])

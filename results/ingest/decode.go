@@ -95,10 +95,17 @@ func eachLine(r io.Reader, out *output, use func(number int, line string) error)
 		}
 		return next, data[:end], nil
 	})
+	var inJSON unwrapper
 	for lines.Scan() {
 		number++
-		if err := use(number, clean(lines.Text())); err != nil {
-			return err
+		text, wrapped := inJSON.unwrap(lines.Text())
+		if !wrapped {
+			text = lines.Text() + "\n"
+		}
+		for line := range strings.Lines(text) {
+			if err := use(number, clean(strings.TrimRight(line, "\r\n"))); err != nil {
+				return err
+			}
 		}
 	}
 	return lines.Err()
@@ -107,7 +114,7 @@ func eachLine(r io.Reader, out *output, use func(number int, line string) error)
 // Open MPI tags every piece of a line that it receives separately.
 var mpiTag = regexp.MustCompile(`\[[^\[\]\s]*\](\[[^\[\]\s]*\])?<std(out|err)>:`)
 
-// clean removes colour codes and Open MPI's tags, and makes blanks of other control characters.
+// clean removes colour codes and Open MPI's tags, and makes blanks of other control characters but tabs.
 func clean(line string) string {
 	if strings.Contains(line, "\x1b") {
 		line = ansi.Strip(line)
@@ -117,6 +124,7 @@ func clean(line string) string {
 	}
 	return strings.Map(func(r rune) rune {
 		switch {
+		case r == '\t':
 		case r < ' ', r >= 0x7f && r <= 0xa0, r == '\u202f':
 			return ' '
 		case r == '\ufeff', r == '\u200b':

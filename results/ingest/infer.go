@@ -10,6 +10,7 @@ import (
 	"ncclbench/bench"
 	"ncclbench/bench/elem"
 	"ncclbench/results"
+	"ncclbench/results/internal/describe"
 )
 
 // CollectiveName returns the name that records use for a collective, however
@@ -92,25 +93,19 @@ func blocks(row results.Row) int64 {
 	return 0
 }
 
-// busFactor bounds busbw/algbw, given that each was rounded for printing.
-func busFactor(row results.Row) (low, high float64) {
-	for _, m := range row.Placements {
-		slack := func(x float64) float64 { return max(0.005, x*5e-5) }
-		if a, b := m.AlgBW, m.BusBW; a > slack(a) {
-			return (b - slack(b)) / (a + slack(a)), (b + slack(b)) / (a - slack(a))
-		}
-	}
-	return 0, math.Inf(1)
-}
-
 func collectiveFrom(row results.Row, d *draft) string {
-	low, high := busFactor(row)
+	low, high := describe.BusFactor(row)
 	divides := blocks(row) > 1
 	whole := blocks(row) == 1 && (d.Context.RankCount > 1 || low > 0)
 	both := row.OutOfPlace != nil && row.InPlace != nil && row.OutOfPlace.Wrong != results.Unchecked
 	checkedInPlace, skippedInPlace := both && row.InPlace.Wrong != results.Unchecked, both && row.InPlace.Wrong == results.Unchecked
 	hasOp, hasRoot := true, true
-	if d.layout != nil {
+	if d.layout != nil && d.layout.titled != nil {
+		// Which columns such a table has says nothing of its collective.
+		if columns := d.layout.titled.columns; !has(columns, "redop") || !has(columns, "root") {
+			return map[bool]string{true: "all_reduce"}[low > 1]
+		}
+	} else if d.layout != nil {
 		hasOp, hasRoot = d.layout.hasOp, d.layout.hasRoot
 	}
 	reduces, rooted := row.Op != "none" && row.Op != "", row.Root >= 0
@@ -144,7 +139,7 @@ func ranksFrom(row results.Row, collective string) int {
 		return int(n)
 	}
 	// For all_reduce the factor is 2(n-1)/n.
-	if low, high := busFactor(row); collective == "all_reduce" && high < 2 {
+	if low, high := describe.BusFactor(row); collective == "all_reduce" && high < 2 {
 		if fewest, most := math.Ceil(2/(2-low)), math.Floor(2/(2-high)); fewest == most {
 			return int(most)
 		}

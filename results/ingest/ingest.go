@@ -1,5 +1,6 @@
 // Package ingest reads results from wherever they are: ncclbench's saved files,
-// JSON and tables, and the logs and JSON files of nccl-tests and rccl-tests.
+// JSON and tables, the logs, JSON and CSV of nccl-tests and rccl-tests, and other
+// tables of the same figures.
 package ingest
 
 import (
@@ -30,7 +31,9 @@ var (
 	savedStart = regexp.MustCompile(`^\s*\{\s*"(ncclbench|run|row|end)"\s*:`)
 	// The first key of nccl-tests' JSON, in any order, or of our own.
 	jsonStart = regexp.MustCompile(`^\s*\{\s*"(version|start_time|args|env|nccl_version|config|results|out_of_bounds|average_bus_\w+|errors|end_time|runs)"\s*:`)
-	savedJSON = regexp.MustCompile(`^\s*\{\s*"ncclbench"\s*:\s*\d+\s*,\s*"runs"`)
+	// A list of flat objects, or one on each line, as rccl-tests writes.
+	recordsStart = regexp.MustCompile(`^\s*\[?\s*\{[^{}\[\]]*"(?i:size|bytes|numCycle)"\s*:`)
+	savedJSON    = regexp.MustCompile(`^\s*\{\s*"ncclbench"\s*:\s*\d+\s*,\s*"runs"`)
 )
 
 // Read streams the runs of r to w, telling the format from the content. A run
@@ -46,6 +49,8 @@ func Read(w results.Writer, r io.Reader, opt Options) error {
 	switch {
 	case jsonStart.Match(start) || savedJSON.Match(start):
 		err = readJSON(out, text)
+	case recordsStart.Match(start):
+		err = readJSONRecords(out, text)
 	case savedStart.Match(start):
 		err = readSaved(out, text)
 	default:
@@ -122,14 +127,19 @@ type draft struct {
 	// cells and busBWSum cover every measurement, to check the footer's average.
 	cells    int
 	busBWSum float64
+	// wrongCells counts those with wrong data.
+	wrongCells int64
 }
 
 func (d *draft) add(row results.Row) {
 	d.Rows = append(d.Rows, row)
 	for _, m := range row.Placements {
-		d.cells++
-		d.busBWSum += m.BusBW
+		d.count(m)
 	}
+}
+
+func (d *draft) count(m *results.Measurement) {
+	d.cells, d.busBWSum, d.wrongCells = d.cells+1, d.busBWSum+m.BusBW, d.wrongCells+min(max(m.Wrong, 0), 1)
 }
 
 // drain begins the run if need be, and sends the rows held so far.

@@ -79,6 +79,9 @@ var rules = slices.Concat(ownRules, []rule{
 	on("Test timeout", `(?:\S+: )?Test timeout.*`, readFailure),
 })
 
+// placementsLine is the line above the titles.
+var placementsLine = regexp.MustCompile(`(?:^|[#:\]] ?)(in-place|out-of-place)(?: in-place| out-of-place)?$`)
+
 // A command line, such as "mpirun -np 8 ./build/all_reduce_perf -b 8".
 var commandLine = regexp.MustCompile(`(?:^|[ /])(\w+_perf\w*)(?: -|$)`)
 
@@ -87,7 +90,7 @@ func (t *textReader) remark(line string, words []string) (bool, error) {
 	if t.continueMessage(line) {
 		return true, nil
 	}
-	line = strings.Join(words, " ")
+	raw, line := line, strings.Join(words, " ")
 	for _, r := range rules {
 		if !strings.Contains(line, r.clue) {
 			continue
@@ -96,16 +99,24 @@ func (t *textReader) remark(line string, words []string) (bool, error) {
 			return true, t.apply(r, m)
 		}
 	}
-	if l := parseLayout(words); l != nil {
-		l.inPlaceOnly, t.inPlaceOnly = t.inPlaceOnly, false
+	l := parseLayout(words)
+	if l == nil {
+		if titled := parseTitles(raw, t.firstPlacement); titled != nil {
+			l = &layout{titled: titled}
+		}
+	}
+	if l != nil {
+		l.inPlaceFirst, t.firstPlacement = t.firstPlacement == results.InPlace, ""
 		_, err := t.beginTable(l)
 		return true, err
 	}
 	switch {
 	case strings.Contains(line, `"ncclbench":`), strings.Contains(line, `"nccl_version":`):
 		t.out.warnf("line %d: JSON results among other text are not read; give them a file of their own", t.line)
-	case strings.HasSuffix(line, "# in-place"):
-		t.inPlaceOnly = true
+	case placementsLine.MatchString(line):
+		t.firstPlacement = placementsLine.FindStringSubmatch(line)[1]
+	case strings.Contains(line, " (ms) (GB/s)") && t.table() != nil:
+		t.table().layout.usPerUnit = 1000
 	case strings.Contains(line, "rccl-tests: Version"):
 		t.tool = "rccl-tests"
 		if run := t.last(func(run *logRun) bool { return run.layout == nil }); run != nil {

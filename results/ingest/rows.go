@@ -21,12 +21,33 @@ type layout struct {
 	// needed counts the columns up to the last measurement's check. The rest are optional.
 	needed int
 	// usPerUnit is 1000 in the first layout, whose times are milliseconds.
-	usPerUnit   float64
-	inPlaceOnly bool
+	usPerUnit float64
+	// inPlaceFirst is set where the first measurement, or the only one, is in place.
+	inPlaceFirst bool
+	// titled is set, and nothing else, for a table of another shape.
+	titled *titledTable
 }
 
-// usualLayout serves for rows that come without their titles.
-var usualLayout = parseLayout(strings.Fields("size count type redop root time algbw busbw #wrong time algbw busbw #wrong"))
+var (
+	// Before 2.13 a check is the largest error, and before 2.0 a time is milliseconds with three decimals.
+	oldCheck = regexp.MustCompile(`^\de[-+]\d\d\*?$`)
+	oldTime  = regexp.MustCompile(`^\d+\.\d{3}$`)
+)
+
+// layoutOfRow serves for a row that comes without its titles.
+func layoutOfRow(words []string) *layout {
+	titles, check := "size count type redop root", "#wrong"
+	if n := len(words); n >= 11 && n <= 13 && (oldCheck.MatchString(words[n-5]) || n < 13 && (n == 11 || words[3] != "-1")) && countNumbers(words[n-8:]) == 8 && !slices.Contains(words[3:n-8], "-1") {
+		titles, check = "size count type", "error"
+		if oldTime.MatchString(words[n-8]) {
+			titles = "bytes N type"
+		}
+		for _, word := range words[3 : n-8] {
+			titles += map[bool]string{true: " root", false: " redop"}[isDigits(word)]
+		}
+	}
+	return parseLayout(strings.Fields(titles + strings.Repeat(" time algbw busbw "+check, 2)))
+}
 
 func isTime(title string) bool  { return title == "time" || title == "cputime" }
 func isCheck(title string) bool { return title == "#wrong" || title == "error" || title == "res" }
@@ -60,7 +81,8 @@ func parseLayout(words []string) *layout {
 			l.needed = len(l.columns)
 		}
 	}
-	if l.needed < 4 || !isTime(l.columns[0]) {
+	// Any other order, and a measurement with no check, are for parseTitles.
+	if l.needed < 4 || !isTime(l.columns[0]) || !isCheck(l.columns[3]) || slices.ContainsFunc(l.columns[l.needed:], isTime) {
 		return nil
 	}
 	return l
@@ -200,10 +222,10 @@ func (l *layout) fill(row *results.Row, cells []string, ranks int) {
 			x = 0
 		}
 		if isTime(title) {
-			m = &results.Measurement{}
+			m = &results.Measurement{Wrong: results.Unchecked}
 			switch {
 			case cells[i] == "N/A": // our own table's word for a placement that was not measured
-			case i == 0 && !l.inPlaceOnly:
+			case (i == 0) != l.inPlaceFirst:
 				row.OutOfPlace = m
 			default:
 				row.InPlace = m

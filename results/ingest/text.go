@@ -47,7 +47,8 @@ type textReader struct {
 	hosts       map[string]bool
 	// command is the collective of the last command line seen, and tool is set by rccl-tests' banner.
 	command, tool string
-	inPlaceOnly   bool
+	// firstPlacement is what the line above the titles names first, and titles the line before if it looked like them.
+	firstPlacement, titles string
 	// continued receives the indented lines of a message of ours.
 	continued *string
 }
@@ -67,10 +68,15 @@ func (t *textReader) read(line string) error {
 		return nil
 	}
 	words := strings.Fields(line)
-	if len(words) == 0 {
-		return nil
+	if err := t.checkWrapping(line); err != nil || len(words) == 0 {
+		return err
 	}
-	if row := rowStart(words); row != nil && (typeBytes[row[2]] > 0 || t.table() != nil) {
+	if run := t.table(); run != nil && run.layout.titled != nil {
+		if taken, err := t.readTitled(run.layout.titled, line); taken || err != nil {
+			return err
+		}
+	}
+	if row := rowStart(words); row != nil && !t.inTitledTable() && (typeBytes[row[2]] > 0 || t.table() != nil) {
 		t.abandonPending()
 		t.pendingLine = t.line
 		return t.row(row)
@@ -143,6 +149,11 @@ func (t *textReader) withoutNCCLLog(line string) (string, bool) {
 	return line[:m[5]], true
 }
 
+func (t *textReader) inTitledTable() bool {
+	run := t.table()
+	return run != nil && run.layout.titled != nil
+}
+
 // table returns the last open run that is taking rows, or nil.
 func (t *textReader) table() *logRun {
 	return t.last(func(run *logRun) bool { return run.layout != nil && run.footers == 0 })
@@ -198,7 +209,10 @@ func (t *textReader) beginTable(l *layout) (*logRun, error) {
 	if run.Settings.CPUTime {
 		run.note("the log has CPU times (-C 1); full times are inferred from algbw, and are unknown under 1 GB/s.")
 	}
-	if !slices.Contains(l.columns, "#wrong") {
+	if l.titled != nil && !has(l.titled.columns, "busbw") {
+		run.note("the table has no column of bus bandwidth, which therefore reads 0.")
+	}
+	if l.titled != nil && has(l.titled.columns, "error") || l.titled == nil && !slices.Contains(l.columns, "#wrong") {
 		run.note("this layout prints the largest error, not a count: wrong is 1 where the error is beyond nccl-tests' tolerance.")
 	}
 	return run, nil
@@ -214,15 +228,16 @@ func (t *textReader) row(words []string) error {
 	t.pending = nil
 	run := t.table()
 	if run == nil {
-		// Without titles, only a whole row of the usual layout is evidence of a table.
-		if _, _, err := usualLayout.parse(slices.Clone(words), 0); err != nil {
+		// Without titles, only a whole row of a known layout is evidence of a table.
+		l := layoutOfRow(words)
+		if _, _, err := l.parse(slices.Clone(words), 0); err != nil {
 			if countNumbers(words) >= 6 {
 				t.unreadable(t.pendingLine, words, errors.New("no column titles come before it"))
 			}
 			return nil
 		}
 		var err error
-		if run, err = t.beginTable(usualLayout); err != nil {
+		if run, err = t.beginTable(l); err != nil {
 			return err
 		}
 	}
@@ -311,6 +326,7 @@ func (t *textReader) flush() error {
 		}
 	}
 	for _, run := range open {
+		run.endTitled()
 		run.audit(len(tables) > 1)
 		if err := t.out.finish(&run.draft); err != nil {
 			return err

@@ -104,8 +104,8 @@ func (m *writer) End(end results.End) error {
 		m.comment("Note: during some tests a GPU was %s", phrase)
 	}
 	m.notes(end.Notes)
-	for _, line := range describe.Problems(&m.run, &results.End{Suspects: end.Suspects}) {
-		m.text.WriteString(describe.Plain(line) + "\n")
+	for _, line := range describe.Suspects(&m.run, end.Suspects) {
+		m.text.WriteString(results.Plain(line) + "\n")
 	}
 	switch {
 	case end.Failure != "":
@@ -126,7 +126,7 @@ func (m *writer) figures() error {
 	}
 	m.text.WriteString(text)
 	for _, kind := range slices.Sorted(maps.Keys(speeds)) {
-		m.comment("%s: %s, median %s, from %s to %s", describe.Plain(kind), results.Count(len(speeds[kind]), "pair"),
+		m.comment("%s: %s, median %s, from %s to %s", results.Plain(kind), results.Count(len(speeds[kind]), "pair"),
 			describe.Figure(typical[kind]), describe.Figure(slices.Min(speeds[kind])), describe.Figure(slices.Max(speeds[kind])))
 	}
 	return err
@@ -186,7 +186,7 @@ func (m *writer) failures() {
 		if first, _, _ := strings.Cut(p.Detail, "\n"); first != "" {
 			what += ": " + first
 		}
-		m.comment("%s", describe.Plain(describe.Pair(m.run.Survey, p.Pair)+": "+what))
+		m.comment("%s", results.Plain(describe.Pair(m.run.Survey, p.Pair)+": "+what))
 	}
 	if len(failed) > mostListed {
 		m.comment("and %s did not pass", results.Count(len(failed)-mostListed, "more pair"))

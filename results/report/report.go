@@ -29,9 +29,11 @@ type page struct {
 	When     string
 	Compared bool
 	Findings []finding
-	Notes    []string
+	// A note's further lines are folded away.
+	Notes    [][]string
 	Sweeps   []*sweep
 	Surveys  []survey
+	Rankings []table
 	Costs    []table
 	Context  table
 }
@@ -71,11 +73,14 @@ func textRow(class string, texts ...string) tableRow {
 // set of NCCL settings are drawn as repetitions, with their spread.
 func WriteRuns(w io.Writer, runs []*results.Run) error {
 	p := page{Title: "ncclbench report", Verdict: "PASS"}
-	failed := 0
+	failed, unchecked := 0, 0
 	for i, run := range runs {
-		problems := describe.Problems(run, run.End)
+		checks := describe.ChecksOf(run)
+		problems := describe.Problems(run, run.End, checks)
 		if len(problems) > 0 {
 			failed++
+		} else if checks.Checked == 0 {
+			unchecked++
 		}
 		for _, problem := range problems {
 			p.find("FAILED", fmt.Sprintf("Run %d, %s: %s", i+1, describe.Collective(run.Collective), problem))
@@ -84,6 +89,9 @@ func WriteRuns(w io.Writer, runs []*results.Run) error {
 		p.noteRun(run)
 	}
 	p.Reason = results.Count(len(runs), "run") + " finished, and every check held"
+	if unchecked > 0 {
+		p.Verdict, p.Reason = "UNCHECKED", fmt.Sprintf("%s finished, but the data of %d was not checked", results.Count(len(runs), "run"), unchecked)
+	}
 	if failed > 0 {
 		p.Verdict, p.Reason = "FAILED", fmt.Sprintf("%d of %s did not pass", failed, results.Count(len(runs), "run"))
 	}
@@ -113,6 +121,9 @@ func WriteComparison(w io.Writer, c *compare.Comparison) error {
 			p.Costs = append(p.Costs, tableOf(against(r), r.CostTable()))
 		}
 	}
+	for _, t := range c.RankingTables() {
+		p.Rankings = append(p.Rankings, tableOf("", t))
+	}
 	for _, side := range c.Sides {
 		for _, run := range side.Runs {
 			p.noteRun(run)
@@ -141,8 +152,8 @@ func (p *page) find(verdict, text string) {
 
 func (p *page) note(notes ...string) {
 	for _, note := range notes {
-		if !slices.Contains(p.Notes, note) {
-			p.Notes = append(p.Notes, note)
+		if lines := strings.Split(note, "\n"); !slices.ContainsFunc(p.Notes, func(known []string) bool { return slices.Equal(known, lines) }) {
+			p.Notes = append(p.Notes, lines)
 		}
 	}
 }

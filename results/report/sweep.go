@@ -10,6 +10,7 @@ import (
 	"ncclbench/results/compare"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/internal/shape"
 )
 
 // A sweep is the section for one collective, type, operation and root.
@@ -54,8 +55,13 @@ func sweepsOf(sides []compare.Side, c *compare.Comparison) ([]*sweep, error) {
 		}
 		return byKey[key]
 	}
+	var sets [][]*results.Run
+	for _, side := range sides {
+		sets = append(sets, side.Runs)
+	}
+	shapes := shape.Labels(shape.Traits(slices.Concat(sets...)), sets...)
 	for i, side := range sides {
-		for _, each := range curve.Of(side.Runs) {
+		for _, each := range curve.Of(side.Runs, shapes) {
 			s := find(each.Key)
 			s.curves = append(s.curves, sideCurve{each, i, side.Name})
 		}
@@ -202,7 +208,7 @@ func (s *sweep) tabulate() {
 	for _, series := range s.changes {
 		t := tableOf(series.Key.Placement+": "+against(series.result), series.result.SeriesTable(series.Series))
 		for i, c := range series.Changes {
-			if c.Judgement == compare.Slower || c.Judgement == compare.Faster {
+			if c.Judgement == compare.Slower || c.Judgement == compare.Faster || c.Judgement == compare.Unclear {
 				t.Rows[i].Class = string(c.Judgement)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"ncclbench/results"
 )
@@ -66,6 +67,9 @@ type File struct {
 	begun          bool
 }
 
+// ErrBusy is wrapped by the error for a file that another File has open.
+var ErrBusy = errors.New("another run is saving to it")
+
 // Create opens path for saving, so that a bad path fails before anything is
 // measured. An existing file is refused with an error that wraps fs.ErrExist,
 // unless overwrite is set; even then it is emptied only when the first run
@@ -84,6 +88,10 @@ func Create(path string, overwrite bool) (*File, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot save to %s: %w", path, errors.Unwrap(err))
+	}
+	// A file system that cannot lock fails in other ways, and is used all the same.
+	if (f.created || f.stale) && errors.Is(syscall.Flock(int(f.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		return nil, errors.Join(fmt.Errorf("cannot save to %s: %w", path, ErrBusy), f.file.Close())
 	}
 	f.writer = NewWriter(f.file).(writer)
 	return f, nil

@@ -105,7 +105,7 @@ func (t *writer) software() {
 		t.comment("%s", strings.Join(versions, ", "))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
-		t.comment("Env %s", describe.Plain(name+"="+c.Env[name]))
+		t.comment("Env %s", results.Plain(name+"="+c.Env[name]))
 	}
 }
 

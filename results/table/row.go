@@ -17,6 +17,7 @@ const (
 	// The column groups, shared by the titles and the rows.
 	measurementColumns = "  %7s  %6s  %6s"
 	perIterColumns     = "  %7s  %7s  %7s  %7s"
+	marginColumns      = "  %9s  %9s"
 	algoColumns        = "  %14s  %6s  %8s"
 )
 
@@ -33,20 +34,22 @@ func (t *writer) titles() {
 		timeTitle = "cputime"
 	}
 	for _, line := range []struct {
-		key, measurement, perIter, algo []any
-		timestamp                       string
+		key, measurement, perIter, algo, margin []any
+		timestamp                               string
 	}{{
 		key:         []any{"size", "count", "type", "redop", "root"},
 		measurement: []any{timeTitle, "algbw", "busbw", "#wrong"},
 		perIter:     []any{"i_min", "i_max", "i_p99", "i_cv%"},
 		timestamp:   "timestamp",
 		algo:        []any{"algo", "proto", "channels"},
+		margin:      []any{"ci95_out", "ci95_in"},
 	}, {
 		key:         []any{"(B)", "(elements)", "", "", ""},
 		measurement: []any{"(us)", "(GB/s)", "(GB/s)", ""},
 		perIter:     []any{"(us)", "(us)", "(us)", "(%)"},
 		timestamp:   "%Y-%m-%d %H:%M:%S",
 		algo:        []any{"", "", ""},
+		margin:      []any{"(of time)", "(of time)"},
 	}} {
 		t.printf("# %10s  %12s  %8s  %6s  %6s", line.key...)
 		for range 2 {
@@ -57,11 +60,14 @@ func (t *writer) titles() {
 		}
 		if s.Timestamps {
 			t.printf("%20s", line.timestamp)
-		} else if !s.ShowAlgo {
+		} else if !s.ShowAlgo && s.Precision == 0 {
 			t.printf(" ")
 		}
 		if s.ShowAlgo {
 			t.printf(algoColumns, line.algo...)
+		}
+		if s.Precision > 0 {
+			t.printf(marginColumns, line.margin...)
 		}
 		t.printf("\n")
 	}
@@ -91,7 +97,22 @@ func (t *writer) cells(row results.Row) {
 		}
 		t.printf(algoColumns, cell(algo.Algorithm), cell(algo.Protocol), channels)
 	}
+	if t.run.Settings.Precision > 0 {
+		t.printf(marginColumns, margin(row.OutOfPlace), margin(row.InPlace))
+	}
 	t.printf("\n")
+	for placement, m := range row.Placements {
+		if m.Interval != nil && !m.Interval.Reached {
+			t.comment("Imprecise (%s): %s", strings.ReplaceAll(placement, "-", " "), describe.Precision(m))
+		}
+	}
+}
+
+func margin(m *results.Measurement) string {
+	if m == nil || m.Interval == nil {
+		return absent
+	}
+	return "+-" + fit(m.Margin(), 5) + "%"
 }
 
 func (t *writer) measurement(m *results.Measurement) {
@@ -134,7 +155,7 @@ func fit(x float64, width int) string {
 
 // cell makes text exactly one field.
 func cell(text string) string {
-	return cmp.Or(strings.Join(strings.Fields(describe.Plain(text)), "_"), absent)
+	return cmp.Or(strings.Join(strings.Fields(results.Plain(text)), "_"), absent)
 }
 
 // mismatches says where the wrong data of a row is.

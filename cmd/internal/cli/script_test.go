@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,7 +28,7 @@ func TestScripts(t *testing.T) {
 }
 
 // scriptParams gives scripts $SHARED, the folder of reference material beside
-// the checkout, which may be absent, and the command "exits".
+// the checkout, which may be absent, the condition [shared], and the command "exits".
 func scriptParams(t *testing.T, dir string) testscript.Params {
 	t.Helper()
 	shared, err := filepath.Abs("../../../../shared")
@@ -40,6 +41,13 @@ func scriptParams(t *testing.T, dir string) testscript.Params {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("SHARED", shared)
 			return nil
+		},
+		Condition: func(name string) (bool, error) {
+			if name != "shared" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			_, err := os.Stat(shared)
+			return err == nil, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 	}

@@ -11,6 +11,7 @@ import (
 
 	"ncclbench/bench/run"
 	"ncclbench/launcher"
+	"ncclbench/results"
 )
 
 // A Console is a command's standard files. Any goroutine may use it.
@@ -36,10 +37,11 @@ func Standard() *Console {
 }
 
 // Say writes a message to standard error in one piece, so that other processes'
-// output cannot land inside it. Lines after the first are indented.
+// output cannot land inside it. Lines after the first are indented. It may
+// quote a file's name or a log, so control characters are replaced.
 func (c *Console) Say(message string) {
 	// There is nowhere left to report a failure to write to standard error.
-	_, _ = fmt.Fprintf(c.Err, "ncclbench: %s\n", strings.ReplaceAll(strings.TrimRight(message, "\n"), "\n", "\n  "))
+	_, _ = fmt.Fprintf(c.Err, "ncclbench: %s\n", strings.ReplaceAll(results.PlainLines(strings.TrimRight(message, "\n")), "\n", "\n  "))
 }
 
 // Warnf tells the user something on standard error without failing.

@@ -2,9 +2,10 @@
 package files
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
-	"sync"
+	"maps"
 
 	"github.com/spf13/cobra"
 
@@ -17,10 +18,6 @@ import (
 type Flags struct {
 	save, report string
 	overwrite    bool
-
-	// kept holds the runs for the report.
-	kept     store.Collector
-	finished sync.Once
 }
 
 // Declare adds the flags to a command.
@@ -31,18 +28,19 @@ func (f *Flags) Declare(cmd *cobra.Command) {
 	fs.StringVar(&f.report, "report", "", "write an HTML report to `FILE`")
 }
 
-// Open adds the files to out, or says why they cannot be written.
-func (f *Flags) Open(out *run.Outputs) error {
-	if err := CheckReport(f.report); err != nil {
+// Open adds the files to out, or says why they cannot be written. others are the
+// paths of the command's other outputs, by flag.
+func (f *Flags) Open(out *run.Outputs, others map[string]string) error {
+	if f.save == "-" {
+		return console.Usagef("--save needs a file: standard output has the table")
+	}
+	paths := map[string]string{"--save": f.save, "--report": f.report}
+	maps.Copy(paths, others)
+	if err := cmp.Or(CheckDistinct(paths), CheckReport(f.report)); err != nil {
 		return err
 	}
-	switch {
-	case f.save == "-":
-		return console.Usagef("--save needs a file: standard output has the table")
-	case f.report != "" && f.report == f.save:
-		return console.Usagef("--save and --report both name %s\ngive each a file of its own", f.save)
-	case f.report != "":
-		out.Add(&f.kept)
+	if f.report != "" {
+		out.Add(&reportWriter{path: f.report})
 	}
 	if f.save == "" {
 		return nil
@@ -52,28 +50,21 @@ func (f *Flags) Open(out *run.Outputs) error {
 		return console.Usagef("%s exists already\nchoose another name for --save, or add --overwrite", f.save)
 	}
 	if err != nil {
-		return console.Usagef("--save: %w\nchoose a path that can be written", err)
+		return console.Usagef("--save: %w\nchoose another path", err)
 	}
 	out.Add(file)
 	return nil
 }
 
-// Finish closes the outputs and writes the report. Only its first call has any effect.
-func (f *Flags) Finish(out *run.Outputs) (err error) {
-	f.finished.Do(func() {
-		if err = out.Close(); err == nil && len(f.kept.Runs) > 0 {
-			err = WriteRunsReport(f.report, f.kept.Runs)
-		}
-	})
-	return err
+// A reportWriter keeps the runs, and draws them when it is closed.
+type reportWriter struct {
+	store.Collector
+	path string
 }
 
-// Launch runs a job whose records go to these files. After a failure the report
-// still shows the rows that were measured.
-func (f *Flags) Launch(c *console.Console, opts run.Options, out *run.Outputs, work func(*run.Process) error) error {
-	err := run.Launch(opts, out, work)
-	if late := f.Finish(out); late != nil {
-		c.Warnf("%v", late)
+func (r *reportWriter) Close() error {
+	if len(r.Runs) == 0 {
+		return nil
 	}
-	return err
+	return WriteRunsReport(r.path, r.Runs)
 }

@@ -2,10 +2,8 @@ package files
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,25 +29,13 @@ func CheckReport(path string) error {
 	if path == "-" {
 		return console.Usagef("--report needs a file, because standard output has the results")
 	}
-	info, err := os.Stat(path)
-	flags := os.O_WRONLY
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		flags |= os.O_CREATE | os.O_EXCL
-	case err != nil, info.IsDir(): // opening it says why
-	case !info.Mode().IsRegular():
-		return nil // opening a pipe would wait for its reader, and closing it would end it
-	case info.Size() > 0 && !IsHTML(path):
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !IsHTML(path) {
 		return console.Usagef("will not overwrite %s with a report\ngive a new name, or one that ends in .html", path)
 	}
-	file, err := os.OpenFile(path, flags, 0o666)
-	if err != nil {
-		return console.Usagef("cannot write the report to %s: %w", path, errors.Unwrap(err))
+	if err := CheckReplace(path); err != nil {
+		return console.Usagef("cannot write the report to %s: %w", path, err)
 	}
-	if flags&os.O_CREATE != 0 {
-		defer os.Remove(path)
-	}
-	return file.Close()
+	return nil
 }
 
 // WriteRunsReport writes the report of plain runs, unless path is empty.
@@ -66,7 +52,7 @@ func WriteReport(path string, draw func(io.Writer) error) error {
 	var page bytes.Buffer
 	err := draw(&page)
 	if err == nil {
-		err = os.WriteFile(path, page.Bytes(), 0o666)
+		err = Replace(path, page.Bytes())
 	}
 	if err != nil {
 		return fmt.Errorf("writing the report: %w", err)

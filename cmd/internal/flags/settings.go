@@ -64,6 +64,9 @@ func parserOf(s bench.Setting) (parse func(string) error, words []string) {
 		if s.Unit == bench.UnitSeconds {
 			return into(field, duration), nil
 		}
+		if s.Unit == bench.UnitPercent {
+			return into(field, PositivePercent), nil
+		}
 		return into(field, upTo(float64(s.Most))), nil
 	case *[]int64:
 		return into(field, listOf(Size)), nil

@@ -137,6 +137,15 @@ func Percent(text string) (float64, error) {
 	return x, nil
 }
 
+// PositivePercent is Percent, less 0.
+func PositivePercent(text string) (float64, error) {
+	x, err := Percent(text)
+	if err != nil || x == 0 {
+		return 0, errors.New("give a percentage above 0, such as 1 or 2.5%")
+	}
+	return x, nil
+}
+
 // DidYouMean returns "; did you mean X?" for the choice nearest to word, or
 // nothing if none is near enough to be a likely slip.
 func DidYouMean(word string, choices []string) string {

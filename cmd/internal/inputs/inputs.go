@@ -3,8 +3,6 @@ package inputs
 
 import (
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -47,112 +45,106 @@ func (f *Flags) options() (opt ingest.Options, err error) {
 	return opt, nil
 }
 
-const readableKinds = "ncclbench reads its own saved files and tables, and the logs and JSON of nccl-tests and rccl-tests\n" +
+const readableKinds = "ncclbench reads its own saved files and tables, the logs, JSON and CSV of nccl-tests and rccl-tests, and tables with their titles\n" +
 	"text must be UTF-8, or UTF-16 with a byte order mark"
 
-// Stream sends the runs of files and folders to w, calling next before each file.
-func (f *Flags) Stream(c *console.Console, paths []string, w results.Writer, next func(Source)) error {
-	opt, err := f.options()
-	if err != nil {
-		return err
-	}
-	// Every path is checked before any output.
-	lists := make([][]Source, len(paths))
-	for i, path := range paths {
-		if lists[i], err = SourcesOf(path); err != nil {
-			return err
-		}
-	}
-	for i, list := range lists {
-		found := false
-		for _, src := range list {
-			next(src)
-			err := readSource(c, src, w, opt)
-			_, writing := errors.AsType[export.WriteError](err)
-			switch {
-			case err == nil:
-				found = true
-			case writing:
-				return err
-			case !errors.Is(err, ingest.ErrNoResults):
-				return console.Usagef("cannot read %s: %w", src, err)
-			case src.InFolder:
-				c.Warnf("%s: skipped: %v", src, err)
-			}
-		}
-		if !found {
-			return console.Usagef("%s: %w\n%s", Source{Path: paths[i]}, ingest.ErrNoResults, readableKinds)
-		}
-	}
-	return nil
+// A reading is of one command's files.
+type reading struct {
+	opt      ingest.Options
+	warnings warnings
 }
 
-func readSource(c *console.Console, src Source, w results.Writer, opt ingest.Options) error {
-	const mostWarnings = 100
-	r, err := src.Open(c)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	warnings := 0
-	opt.Warn = func(message string) {
-		if warnings++; warnings <= mostWarnings {
-			c.Warnf("%s: %s", src, message)
+func (f *Flags) reading(c *console.Console) (*reading, error) {
+	opt, err := f.options()
+	return &reading{opt, warnings{console: c}}, err
+}
+
+// A yield is what a file held.
+type yield struct {
+	Source
+	runs, rows int
+}
+
+// read sends the runs of some files to w, calling next before each. A file with no run is no error here.
+func (r *reading) read(c *console.Console, list []Source, w results.Writer, next func(Source)) (yields []yield, err error) {
+	for _, src := range list {
+		next(src)
+		y, err := r.readSource(c, src, w)
+		if _, writing := errors.AsType[export.WriteError](err); writing {
+			return nil, err
+		} else if err != nil && !errors.Is(err, ingest.ErrNoResults) {
+			return nil, console.Usagef("cannot read %s: %w", src, err)
 		}
+		yields = append(yields, y)
 	}
-	watched := &watchedRuns{Writer: w, opt: opt}
+	return yields, nil
+}
+
+func (r *reading) readSource(c *console.Console, src Source, w results.Writer) (yield, error) {
+	file, err := src.Open(c)
+	if err != nil {
+		return yield{}, err
+	}
+	defer file.Close()
+	watched := &watchedRuns{Writer: w, opt: r.opt, file: src.String()}
+	watched.opt.Warn = func(message string) { r.warnings.add(src, message) }
 	// After an error it is the reading that stopped, not the record.
-	if err = ingest.Read(watched, r, opt); err == nil {
+	if err = ingest.Read(watched, file, watched.opt); err == nil {
 		watched.finish()
 	}
-	if warnings > mostWarnings {
-		c.Warnf("%s: and %d more warnings", src, warnings-mostWarnings)
+	return yield{src, watched.runs, watched.rows}, err
+}
+
+func noResults(path string) error {
+	return console.Usagef("%s: %w\n%s", Source{Path: path}, ingest.ErrNoResults, readableKinds)
+}
+
+// Stream sends the runs of files and folders to w, calling next before each file.
+// A path that yields no row is an error, which comes once all have been sent.
+func (f *Flags) Stream(c *console.Console, paths []string, w results.Writer, next func(Source)) error {
+	rowless, err := f.stream(c, paths, w, next)
+	if err == nil && rowless != nil {
+		return console.Usagef("%s: no row of results could be read\nif the run failed, \"ncclbench explain\" tells why", results.Abridge(rowless, 3))
 	}
 	return err
 }
 
-// watchedRuns warns of what a format such as CSV would not show: a run that did
-// not finish, and a flag that the run's own record overrules.
-type watchedRuns struct {
-	results.Writer
-	opt  ingest.Options
-	runs int
-	open bool
-}
-
-func (w *watchedRuns) warnf(format string, args ...any) {
-	w.opt.Warn(fmt.Sprintf("run %d %s", w.runs, fmt.Sprintf(format, args...)))
-}
-
-func (w *watchedRuns) finish() {
-	if w.open {
-		w.warnf("is incomplete: its record stops before the end")
+func (f *Flags) stream(c *console.Console, paths []string, w results.Writer, next func(Source)) (rowless []string, err error) {
+	r, err := f.reading(c)
+	if err != nil {
+		return nil, err
 	}
+	defer r.warnings.sumUp()
+	// Every path is checked before any output.
+	lists := make([][]Source, len(paths))
+	for i, path := range paths {
+		if lists[i], err = SourcesOf(path); err != nil {
+			return nil, err
+		}
+	}
+	for i, list := range lists {
+		yields, err := r.read(c, list, w, next)
+		if err != nil {
+			return nil, err
+		}
+		runs, rows := 0, 0
+		for _, y := range yields {
+			if runs, rows = runs+y.runs, rows+y.rows; y.runs == 0 && y.InFolder {
+				r.warnings.skip(y.Source)
+			}
+		}
+		if runs == 0 {
+			return nil, noResults(paths[i])
+		} else if rows == 0 {
+			rowless = append(rowless, Source{Path: paths[i]}.String())
+		}
+	}
+	return rowless, nil
 }
 
-func (w *watchedRuns) Begin(run *results.Run) error {
-	w.finish()
-	w.runs, w.open = w.runs+1, true
-	if w.opt.Collective != "" && run.Collective != w.opt.Collective {
-		w.warnf("says that it is of %q, so --collective does not apply to it", run.Collective)
-	}
-	if n := run.Context.RankCount; w.opt.Ranks != 0 && n != w.opt.Ranks {
-		w.warnf("says that it has %d ranks, so --ranks does not apply to it", n)
-	}
-	return w.Writer.Begin(run)
-}
-
-func (w *watchedRuns) End(end results.End) error {
-	w.open = false
-	if first, _, _ := strings.Cut(end.Failure, "\n"); end.Failure != "" {
-		w.warnf("failed: %.200q", first)
-	}
-	return w.Writer.End(end)
-}
-
-// Load returns the runs of files and folders.
+// Load returns the runs of files and folders, those that failed before their first row too.
 func (f *Flags) Load(c *console.Console, paths ...string) ([]*results.Run, error) {
 	var all store.Collector
-	err := f.Stream(c, paths, &all, func(Source) {})
+	_, err := f.stream(c, paths, &all, func(Source) {})
 	return all.Runs, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"ncclbench/cmd/internal/console"
 	"ncclbench/cmd/internal/files"
+	"ncclbench/results"
 )
 
 // A Source is an input file, or "-" for standard input.
@@ -23,7 +24,7 @@ func (s Source) String() string {
 	if s.Path == "-" {
 		return "standard input"
 	}
-	return s.Path
+	return results.Plain(s.Path)
 }
 
 // SourcesOf lists a file, or all files under a folder but for hidden ones and reports.

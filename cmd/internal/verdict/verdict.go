@@ -4,49 +4,80 @@ package verdict
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"ncclbench/bench/run"
 	"ncclbench/cmd/internal/console"
 	"ncclbench/cmd/internal/files"
 	"ncclbench/cmd/internal/flags"
 	"ncclbench/results/compare"
+	"ncclbench/results/export"
 	"ncclbench/results/report"
 )
 
 // Flags say how to compare.
 type Flags struct {
-	threshold float64
-	force     bool
-	report    string
+	fs                   *pflag.FlagSet
+	threshold, tolerance float64
+	force                bool
+	format, report       string
 }
 
 // Declare adds the flags to a command.
 func (v *Flags) Declare(cmd *cobra.Command) {
+	formats := export.ComparisonFormats()
+	v.fs, v.format = cmd.Flags(), formats[0]
 	flags.Group(cmd, "Comparison", func() {
-		flags.Define(cmd, &v.threshold, flags.Percent, "threshold", "5%", "the least change in time that counts, in `PERCENT`")
-		cmd.Flags().BoolVar(&v.force, "force", false, "compare even unlike runs, such as other numbers of ranks")
-		cmd.Flags().StringVar(&v.report, "report", "", "also write the comparison to `FILE` as an HTML page")
+		flags.Define(cmd, &v.threshold, flags.Percent, "threshold", "5%", "the least slowdown that counts as a regression, in `PERCENT`")
+		flags.Define(cmd, &v.tolerance, flags.PositivePercent, "tolerance", fmt.Sprint(100*compare.DefaultTolerance, "%"), "the slowdown that a PASS must rule out, in `PERCENT`")
+		v.fs.BoolVar(&v.force, "force", false, "compare even unlike runs, such as other numbers of ranks")
+		flags.Choice(cmd, &v.format, "format", "format", "the `FORMAT`: "+strings.Join(formats, ", "), formats...)
+		v.fs.StringVar(&v.report, "report", "", "also write the comparison to `FILE` as an HTML page")
 	})
 }
 
 // Check finds what would make Conclude fail, before any time is spent on measuring.
-func (v *Flags) Check() error { return files.CheckReport(v.report) }
+func (v *Flags) Check() error {
+	if v.fs.Changed("tolerance") && v.fs.Changed("threshold") && v.tolerance < v.threshold {
+		return console.Usagef("--tolerance is below --threshold, so a slowdown between them would be too large to pass and too small to count\ngive a tolerance of at least the threshold")
+	}
+	return cmp.Or(files.CheckDistinct(map[string]string{"--report": v.report}), files.CheckReport(v.report))
+}
 
-// Conclude compares every later side with the first, prints the comparison,
-// writes the report if one was asked for, and returns the verdict's exit code.
-func (v *Flags) Conclude(c *console.Console, sides []compare.Side) error {
-	comparison, err := compare.Compare(sides, compare.Options{Threshold: v.threshold / 100, Force: v.force})
+// Remarks is where a command's other output goes, so that a format for programs has standard output to itself.
+func (v *Flags) Remarks(c *console.Console) io.Writer {
+	if v.format == export.ComparisonFormats()[0] {
+		return c.Out
+	}
+	return c.Err
+}
+
+// Compare sets every later side against the first. looks is as in compare.Options.
+func (v *Flags) Compare(sides []compare.Side, looks int) (*compare.Comparison, error) {
+	opt := compare.Options{Threshold: v.threshold / 100, Force: v.force, Looks: looks}
+	if v.fs.Changed("tolerance") {
+		opt.Tolerance = v.tolerance / 100
+	}
+	comparison, err := compare.Compare(sides, opt)
 	if errors.Is(err, compare.ErrUnlike) {
-		return console.Usagef("%w\n--force compares them all the same; --collective names the collective of an old log", err)
+		return nil, console.Usagef("%w\n--force compares them all the same; --collective names the collective of an old log", err)
 	}
 	if err != nil {
-		return console.Usagef("%w", err)
+		return nil, console.Usagef("%w", err)
 	}
-	printErr := comparison.WriteText(c.Out)
+	return comparison, nil
+}
+
+// Conclude writes the report if one was asked for, prints the comparison, and returns the verdict's exit code.
+func (v *Flags) Conclude(c *console.Console, comparison *compare.Comparison) error {
+	// The file comes first, because standard output may be blocked.
 	reportErr := files.WriteReport(v.report, func(w io.Writer) error { return report.WriteComparison(w, comparison) })
+	printErr := export.WriteComparison(c.Out, comparison, v.format)
 	codes := map[compare.Verdict]int{compare.Undecided: run.ExitUndecided, compare.Regression: run.ExitCheckFailed, compare.Broken: run.ExitCheckFailed}
 	return cmp.Or(errors.Join(printErr, reportErr), console.Exit(codes[comparison.Verdict]))
 }

@@ -7,6 +7,7 @@
 //   STUB_TRACE    1 prints the calls that set things up and tear them down
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -164,7 +165,11 @@ static int forget(comm *c) {
 }
 
 int ncclCommDestroy(comm *c) { return TRACE("rank %d destroyed%s\n", c->rank, syscall(SYS_gettid) == getpid() ? " by the main thread" : ""), forget(c); }
-int ncclCommAbort(comm *c) { return TRACE("rank %d aborted\n", c->rank), forget(c); }
+
+int ncclCommAbort(comm *c) {
+  if (stub_fails(__func__, c->owner)) raise(SIGKILL); // as a launcher does that tires of waiting
+  return TRACE("rank %d aborted\n", c->rank), forget(c);
+}
 
 #ifndef OLD
 int ncclAlltoAll(char *a, char *b, size_t n, int type, ON) POST(ALL_TO_ALL, a, b, n, type, -1, 0)

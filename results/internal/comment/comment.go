@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ncclbench/results/internal/describe"
+	"ncclbench/results"
 )
 
 // Printf appends text to b with "# " before each of its lines. The text may
@@ -16,7 +16,7 @@ func Printf(b *bytes.Buffer, format string, args ...any) {
 	// SuperBench takes the last line that holds this word for the table's header.
 	text := strings.ReplaceAll(fmt.Sprintf(format, args...), "out-of-place", "out of place")
 	for line := range strings.SplitSeq(strings.TrimRight(text, "\r\n"), "\n") {
-		b.WriteString(strings.TrimRight("# "+describe.Plain(line), " "))
+		b.WriteString(strings.TrimRight("# "+results.Plain(line), " "))
 		b.WriteByte('\n')
 	}
 }

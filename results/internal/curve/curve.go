@@ -21,6 +21,8 @@ type Key struct {
 	Op         string // empty where nothing is reduced
 	Root       int
 	Placement  string
+	// Shape tells apart runs that are not repeats of each other; mostly it is empty.
+	Shape string
 }
 
 // Detail gives the key's other parts than the collective and the placement: "8 ranks, float, sum".
@@ -35,6 +37,9 @@ func (k Key) Detail() string {
 	}
 	if k.Root >= 0 {
 		parts = append(parts, fmt.Sprint("root ", k.Root))
+	}
+	if k.Shape != "" {
+		parts = append(parts, k.Shape)
 	}
 	return strings.Join(parts, ", ")
 }
@@ -91,7 +96,8 @@ func Time(s Sample) float64 { return s.TimeUs }
 func BusBW(s Sample) float64 { return s.BusBW }
 
 // Of returns the curves of runs, in order of first appearance. Surveys have none.
-func Of(runs []*results.Run) []*Curve {
+// shapes are those of shape.Labels.
+func Of(runs []*results.Run, shapes map[*results.Run]string) []*Curve {
 	var curves []*Curve
 	points := map[Key]map[int64]*Point{}
 	for _, run := range runs {
@@ -102,6 +108,7 @@ func Of(runs []*results.Run) []*Curve {
 		for _, row := range run.Rows {
 			for placement, m := range row.Placements {
 				key := keyOf(run, row, placement)
+				key.Shape = shapes[run]
 				if points[key] == nil {
 					points[key] = map[int64]*Point{}
 					curves = append(curves, &Curve{Key: key})
@@ -126,7 +133,7 @@ func Of(runs []*results.Run) []*Curve {
 }
 
 func keyOf(run *results.Run, row results.Row, placement string) Key {
-	key := Key{run.Collective, describe.RankCount(run), row.Type, row.Op, row.Root, placement}
+	key := Key{run.Collective, describe.RankCount(run), row.Type, row.Op, row.Root, placement, ""}
 	// Layouts differ in what they print where there is no operation.
 	if key.Op == "none" || run.Collective == "sendrecv" {
 		key.Op = ""

@@ -22,7 +22,7 @@ func Facts(run *results.Run) []Fact {
 	var facts []Fact
 	add := func(name string, value any) {
 		switch value {
-		case "", 0, false, results.Version(0):
+		case "", 0, 0.0, false, results.Version(0):
 		case true:
 			facts = append(facts, Fact{name, "yes"})
 		default:

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"ncclbench/results"
 )
@@ -30,6 +29,20 @@ func GroupCount(run *results.Run) int {
 		groups[rank.Group] = true
 	}
 	return len(groups)
+}
+
+// Alone reports whether no rank of the run has a peer.
+func Alone(run *results.Run) bool { return RankCount(run) == max(1, GroupCount(run)) }
+
+// BusFactor bounds a row's busbw/algbw, given that each may have been rounded for printing.
+func BusFactor(row results.Row) (low, high float64) {
+	for _, m := range row.Placements {
+		slack := func(x float64) float64 { return max(0.005, x*5e-5) }
+		if a, b := m.AlgBW, m.BusBW; a > slack(a) {
+			return (b - slack(b)) / (a + slack(a)), (b + slack(b)) / (a - slack(a))
+		}
+	}
+	return 0, math.Inf(1)
 }
 
 // Sizes writes a range of sizes: "4-64 MiB", "512 B-2 KiB", or just one.
@@ -64,21 +77,6 @@ func Algo(a results.Algo) string {
 	return text
 }
 
-// Plain makes text from a file safe to show within one line: it can neither drive
-// a terminal nor pass for a line of ours. Line breaks of any kind become blanks,
-// and other control characters, such as a terminal's escape, "?".
-func Plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return '?'
-		}
-		return r
-	}, text)
-}
-
 // Insert adds text to a sorted set.
 func Insert(set []string, text string) []string {
 	if i, found := slices.BinarySearch(set, text); !found {
@@ -90,17 +88,24 @@ func Insert(set []string, text string) []string {
 // List joins items, and cuts a long list short.
 func List(items []string) string { return results.Abridge(items, 8) }
 
-// Problems says why a run did not pass, given its End or nil. It is empty for a run that passed.
-func Problems(run *results.Run, end *results.End) []string {
-	if end == nil {
-		return []string{Incomplete}
-	}
+// Problems says why a run did not pass, given its End or nil. If it is empty the
+// run passed, unless its checks' Outcome is NotChecked.
+func Problems(run *results.Run, end *results.End, checks Checks) []string {
 	var problems []string
-	if end.Failure != "" {
+	switch {
+	case end == nil:
+		problems = append(problems, Incomplete)
+	case end.Failure != "":
 		problems = append(problems, "the run failed: "+end.Failure)
+	case checks.Rows == 0:
+		problems = append(problems, "the run has no row")
 	}
-	if end.OutOfBounds > 0 {
-		problems = append(problems, "wrong data in "+results.Count(end.OutOfBounds, "measurement"))
+	// A survey's suspects tell of its wrong data.
+	if wrong := checks.WrongData(end); wrong != "" && (end == nil || end.Suspects == nil) {
+		problems = append(problems, "wrong data: "+wrong)
+	}
+	if end == nil {
+		return problems
 	}
 	if end.BelowFloor() {
 		problems = append(problems, fmt.Sprintf("the average bus bandwidth, %s GB/s, is under 90%% of NCCL_TESTS_MIN_BW=%g", Figure(end.AvgBusBW), end.MinAvgBusBW))
@@ -110,18 +115,7 @@ func Problems(run *results.Run, end *results.End) []string {
 			problems = append(problems, fmt.Sprintf("%s was missed: %s", limit.Rule, limit.Worst))
 		}
 	}
-	for _, suspect := range end.Suspects {
-		var names []string
-		for _, member := range suspect.Members {
-			names = append(names, Member(run.Survey, member))
-		}
-		who := strings.Join(names, " or ")
-		if suspect.Blame == "link" {
-			who = "the link between " + strings.Join(names, " and ")
-		}
-		problems = append(problems, fmt.Sprintf("suspect: %s: %s", who, suspect.Reason))
-	}
-	return problems
+	return append(problems, Suspects(run, end.Suspects)...)
 }
 
 // Member names a member of a survey, even one that a damaged file does not list.
@@ -161,4 +155,32 @@ func Caveats(c results.Context) []string {
 		notes = append(notes, fmt.Sprintf("a fault is injected on purpose (--inject %s)", c.Injected))
 	}
 	return notes
+}
+
+// Precision says how well a measurement's time is known, or is empty if it was timed once.
+func Precision(m *results.Measurement) string {
+	if m.Interval == nil {
+		return ""
+	}
+	text := fmt.Sprintf("+-%.2f%% after %s", m.Margin(), results.Count(len(m.SamplesUs), "sample"))
+	if !m.Interval.Reached {
+		text += ", short of the precision asked for"
+	}
+	return text
+}
+
+// Suspects has a line for each that a survey blames.
+func Suspects(run *results.Run, suspects []results.Suspect) (lines []string) {
+	for _, suspect := range suspects {
+		var names []string
+		for _, member := range suspect.Members {
+			names = append(names, Member(run.Survey, member))
+		}
+		who := strings.Join(names, " or ")
+		if suspect.Blame == "link" {
+			who = "the link between " + strings.Join(names, " and ")
+		}
+		lines = append(lines, fmt.Sprintf("suspect: %s: %s", who, suspect.Reason))
+	}
+	return lines
 }

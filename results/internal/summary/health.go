@@ -2,52 +2,11 @@ package summary
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"ncclbench/results"
 )
-
-// checks tallies validation over both placements.
-type checks struct {
-	checked, failed int
-	wrong           int64
-	first           string
-}
-
-func (c *checks) add(row results.Row) {
-	for _, m := range row.Placements {
-		if m.Wrong == results.Unchecked {
-			continue
-		}
-		c.checked++
-		if m.Wrong == 0 {
-			continue
-		}
-		c.failed++
-		c.wrong += m.Wrong
-		if c.first == "" {
-			c.first = strings.TrimSpace(fmt.Sprintf("%s of %s %s", results.Bytes(row.Size), row.Type, strings.TrimSuffix(row.Op, "none")))
-		}
-	}
-}
-
-func (c *checks) verdict(end results.End) string {
-	switch {
-	case c.failed > 0:
-		return fmt.Sprintf("FAILED: %s in %d of %s, first at %s",
-			results.Count(c.wrong, "wrong element"), c.failed, results.Count(c.checked, "measurement"), c.first)
-	case end.OutOfBounds > 0: // old logs tell of wrong data in the footer alone
-		return "FAILED: the footer counts " + results.Count(end.OutOfBounds, "wrong result")
-	case c.checked == 0:
-		return "not checked"
-	case end.Failure != "":
-		return "incomplete: no wrong element in the " + results.Count(c.checked, "measurement") + " before the run stopped"
-	}
-	return "passed: no wrong element in " + results.Count(c.checked, "measurement")
-}
 
 // An upset is one kind of disturbance, with the rows and ranks that it touched.
 type upset struct {
@@ -98,5 +57,31 @@ func (u *upsets) write(p *page, rows int, ranks []results.Rank) {
 		}
 		p.fact("Disturbed", "in %d of %s (%s) the GPU was %s: %s",
 			one.rows, results.Count(rows, "row"), sizes, phrase, results.RanksByHost(touched))
+	}
+}
+
+// precision tallies the measurements that were repeated for --precision.
+type precision struct {
+	measured, short int
+	widest          float64
+}
+
+func (t *precision) add(row results.Row) {
+	for _, m := range row.Placements {
+		if m.Interval == nil {
+			continue
+		}
+		if t.measured, t.widest = t.measured+1, max(t.widest, m.Margin()); !m.Interval.Reached {
+			t.short++
+		}
+	}
+}
+
+func (t *precision) write(p *page, asked float64) {
+	switch {
+	case t.short > 0:
+		p.fact("Precision", "NOT REACHED: %d of %s fell short of +-%g%%, the widest at +-%.2g%%", t.short, results.Count(t.measured, "measurement"), asked, t.widest)
+	case t.measured > 0:
+		p.fact("Precision", "reached: every median is within +-%g%%, with 95%% confidence", asked)
 	}
 }

@@ -27,23 +27,25 @@ type writer struct {
 
 	rows int
 	// series has a curve for each type and reduction, in the order first seen.
-	series []*series
-	groups map[int]*group
-	cycles cycles
-	checks checks
-	upsets upsets
+	series    []*series
+	groups    map[int]*group
+	cycles    cycles
+	checks    describe.Checks
+	upsets    upsets
+	precision precision
 }
 
 func (s *writer) Begin(run *results.Run) error {
 	*s = writer{out: s.out, run: *run, groups: map[int]*group{}}
-	s.alone = describe.RankCount(run) == max(1, describe.GroupCount(run))
+	s.alone = describe.Alone(run)
 	return nil
 }
 
 func (s *writer) Row(row results.Row) error {
 	s.rows++
-	s.checks.add(row)
+	s.checks.Add(row)
 	s.upsets.add(row)
+	s.precision.add(row)
 	s.addGroups(row)
 	// In place, some collectives move less data or none, and are not validated.
 	m := cmp.Or(row.OutOfPlace, row.InPlace)
@@ -69,7 +71,8 @@ func (s *writer) End(end results.End) error {
 	p.heading("%s", s.title(end))
 	s.writeFigures(&p)
 	s.writeCeiling(&p)
-	p.fact("Validation", "%s", s.checks.verdict(end))
+	p.fact("Validation", "%s", s.checks.Verdict(end))
+	s.precision.write(&p, s.run.Settings.Precision)
 	writeLimits(&p, end)
 	s.upsets.write(&p, s.rows, s.run.Context.Ranks)
 	if s.alone {

@@ -3,6 +3,7 @@ package ab
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"ncclbench/cmd/internal/console"
 	"ncclbench/cmd/internal/flags"
 	"ncclbench/cmd/internal/verdict"
+	"ncclbench/launcher"
 )
 
 // Options are the command's.
@@ -19,10 +21,12 @@ type Options struct {
 	Verdict verdict.Flags
 	// Libraries and Settings are each --nccl and --variant.
 	Libraries, Settings []string
-	Rounds              int
-	Folder              string
-	// WorkerArgs are what the workers of all variants are given.
-	WorkerArgs []string
+	// Rounds is 0 for as many as it takes.
+	Rounds int
+	Folder string
+	// WorkerArgs are what the workers of all variants are given, with the command's own argument.
+	WorkerArgs     []string
+	CollectivesArg string
 }
 
 // New returns the command.
@@ -32,12 +36,13 @@ func New(c *console.Console) *cobra.Command {
 		Use:   "ab COLLECTIVES",
 		Short: "Run two or more NCCLs or settings in shuffled rounds, and compare them",
 		Example: `  ncclbench ab --nccl /opt/nccl-2.28 --nccl /opt/nccl-2.30 allreduce,allgather -b 8 -e 1G -f 2 -g 8
-  ncclbench ab --variant ring:NCCL_ALGO=Ring --variant tree:NCCL_ALGO=Tree allreduce -b 1M -e 1G -f 4 --procs gpus`,
+  ncclbench ab --variant ring:NCCL_ALGO=Ring --variant tree:NCCL_ALGO=Tree allreduce -b 1M -e 1G -f 4 --procs gpus
+  ncclbench ab --variant 'registered:-R 1' allgather -b 1M -e 1G -f 4 -g 8 --format json`,
 	}
 	fs := cmd.Flags()
 	flags.Group(cmd, "Comparison", func() {
-		fs.StringArrayVar(&o.Settings, "variant", nil, "settings to try, as `NAME:VAR=VALUE,...`; repeatable")
-		flags.Define(cmd, &o.Rounds, flags.Between(1, 1000), "rounds", "10", "run each variant `N` times")
+		fs.StringArrayVar(&o.Settings, "variant", nil, "settings and flags to try, as `NAME:VAR=VALUE,...` or \"NAME:-R 1\"; repeatable")
+		flags.Define(cmd, &o.Rounds, flags.Between(1, 1000), "rounds", "", fmt.Sprintf("run each variant `N` times; by default %d, and up to %d at the sizes in doubt", looks[0], looks[len(looks)-1]))
 		fs.StringVar(&o.Folder, "save-dir", "", "save the runs in this `folder`; by default in a new one")
 	})
 	o.Verdict.Declare(cmd)
@@ -51,7 +56,8 @@ func New(c *console.Console) *cobra.Command {
 		if err := sweep.Settle(args); err != nil {
 			return err
 		}
-		o.Libraries, o.WorkerArgs = job.Libraries, append(job.WorkerArgs(flags.OfSweep, flags.OfRanks), args[0])
+		o.Libraries, o.WorkerArgs = job.Libraries, job.WorkerArgs(flags.OfSweep, flags.OfRanks)
+		o.CollectivesArg = args[0]
 		return Run(c, o)
 	}
 	return cmd
@@ -69,12 +75,19 @@ func Run(c *console.Console, o *Options) (err error) {
 	if e.variants, err = parseVariants(o.Libraries, o.Settings); err != nil {
 		return console.Usagef("%w", err)
 	}
-	e.folder.path = cmp.Or(o.Folder, time.Now().Format("ab-20060102-150405"))
-	err = run.Launch(o.Options, &run.Outputs{}, func(p *run.Process) error { return e.work(p.Job) })
-	if !e.concluding.Load() {
-		if news := e.folder.abandon(); news != "" {
-			c.Say(news)
+	for _, v := range e.variants {
+		if err := v.checkFlags(o); err != nil {
+			return console.Usagef("--variant %s: %w", v.name, err)
 		}
 	}
+	e.folder.path = cmp.Or(o.Folder, time.Now().Format("ab-20060102-150405"))
+	opts := o.Options
+	opts.Failed = func(f launcher.Failure) {
+		o.Failed(f)
+		// It cannot wait for the job's end: a launcher kills all once one process has exited.
+		e.stopped()
+	}
+	err = run.Launch(opts, &run.Outputs{}, func(p *run.Process) error { return e.work(p.Job) })
+	e.stopped()
 	return err
 }

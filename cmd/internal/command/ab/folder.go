@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"ncclbench/cmd/internal/console"
@@ -46,11 +45,16 @@ func (f *runFolder) create(variants []variant) error {
 	return nil
 }
 
-// beginRun creates a run's file. round counts from 0.
+// file is where a run is saved. round counts from 0.
+func (f *runFolder) file(variant string, round int) string {
+	return filepath.Join(f.path, variant, fmt.Sprintf("round-%02d.jsonl", round+1))
+}
+
+// beginRun creates a run's file.
 func (f *runFolder) beginRun(variant string, round int) (*store.File, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	path := filepath.Join(f.path, variant, fmt.Sprintf("round-%02d.jsonl", round+1))
+	path := f.file(variant, round)
 	file, err := store.Create(path, false)
 	if err == nil { // otherwise what is there is not ours to move
 		f.current = path
@@ -67,12 +71,11 @@ func (f *runFolder) endRun() {
 // abandon follows an experiment that ended before its comparison, and says what
 // is saved, if anything. The run in progress is moved out of its variant's
 // folder, where compare would take it for a crash. Empty folders are removed.
-func (f *runFolder) abandon() (news string) {
+func (f *runFolder) abandon() (lines []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var lines []string
 	if info, err := os.Stat(f.current); err == nil && info.Size() == 0 {
-		_ = os.Remove(f.current) // if it stays, compare skips it with a warning
+		_ = os.Remove(f.current) // if it stays, compare takes it for a run that failed
 	} else if err == nil {
 		aside := filepath.Join(f.path, "stopped-"+filepath.Base(filepath.Dir(f.current))+"-"+filepath.Base(f.current))
 		if os.Rename(f.current, aside) != nil {
@@ -95,8 +98,5 @@ func (f *runFolder) abandon() (news string) {
 	} else if len(kept) == 1 {
 		lines = append(lines, "the finished runs are in "+kept[0])
 	}
-	if lines == nil {
-		return ""
-	}
-	return "the experiment ended with no comparison and no report\n" + strings.Join(lines, "\n")
+	return lines
 }

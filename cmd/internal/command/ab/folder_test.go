@@ -36,7 +36,7 @@ func TestStoppedExperimentKeepsItsRunsApart(t *testing.T) {
 					f.endRun()
 				}
 			}
-			news := f.abandon()
+			news := strings.Join(f.abandon(), "\n")
 			files, _ := fs.Glob(os.DirFS("runs"), "*/*")
 			aside, _ := fs.Glob(os.DirFS("runs"), "*.jsonl")
 			if files = append(files, aside...); !slices.Equal(files, c.want) {

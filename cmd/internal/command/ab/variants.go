@@ -1,6 +1,7 @@
 package ab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,17 +10,23 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"ncclbench/bench"
+	"ncclbench/bench/run"
+	"ncclbench/cmd/internal/flags"
 	"ncclbench/cmd/internal/worker"
 	"ncclbench/results"
 	"ncclbench/results/store"
 )
 
-// A variant is one side of an ab experiment: a library, settings, or both.
+// A variant is one side of an ab experiment: a library, settings, flags, or all of them.
 type variant struct {
 	// name is also that of its folder.
-	name    string
-	library string
-	env     []string
+	name       string
+	library    string
+	env, flags []string
 
 	failures    int
 	lastFailure worker.Outcome
@@ -31,6 +38,8 @@ type variant struct {
 var (
 	variantName = regexp.MustCompile(`^\w[\w.+-]*$`)
 	assignment  = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+	// nextItem is a blank that does for a comma, before a flag or a variable.
+	nextItem    = regexp.MustCompile(`,?\s+(--?[A-Za-z]|[A-Z_][A-Z\d_]*=)`)
 	unfitInName = regexp.MustCompile(`[^\w.+-]+|^\W`)
 )
 
@@ -41,7 +50,7 @@ func parseVariants(libraries, settings []string) ([]variant, error) {
 	for _, text := range settings {
 		v, err := parseSetting(text)
 		if err != nil {
-			return nil, fmt.Errorf("--variant %s: %w\nwrite it like tree:NCCL_ALGO=Tree,NCCL_PROTO=Simple, or default: for no setting", text, err)
+			return nil, fmt.Errorf("--variant %s: %w\nwrite it like tree:NCCL_ALGO=Tree,NCCL_PROTO=Simple, or \"registered:-R 1\", or default: for no setting", text, err)
 		}
 		list = append(list, v)
 	}
@@ -71,14 +80,19 @@ func parseSetting(text string) (v variant, err error) {
 	if v.name = name; !found || !variantName.MatchString(name) {
 		return v, errors.New("it must start with a name of letters and digits, and a colon")
 	}
-	for part := range strings.SplitSeq(rest, ",") {
+	afterFlag := false
+	for part := range strings.SplitSeq(nextItem.ReplaceAllString(strings.TrimSpace(rest), ",$1"), ",") {
 		switch {
+		case strings.HasPrefix(part, "-"):
+			v.flags, afterFlag = append(v.flags, strings.Fields(part)...), true
 		case assignment.MatchString(part):
-			v.env = append(v.env, part)
+			v.env, afterFlag = append(v.env, part), false
+		case afterFlag:
+			v.flags[len(v.flags)-1] += "," + part
 		case v.env != nil: // a value with commas: NCCL_IB_HCA=mlx5_0,mlx5_1
 			v.env[len(v.env)-1] += "," + part
 		case rest != "":
-			return v, fmt.Errorf("%q sets no variable", part)
+			return v, fmt.Errorf("%q sets no variable and no flag", part)
 		}
 	}
 	return v, nil
@@ -103,7 +117,7 @@ func cross(libraries []string, settings []variant) (list []variant) {
 			list = append(list, variant{name: name, library: libraries[i]})
 		}
 		for _, s := range settings {
-			list = append(list, variant{name: name + "+" + s.name, library: libraries[i], env: s.env})
+			list = append(list, variant{name: name + "+" + s.name, library: libraries[i], env: s.env, flags: s.flags})
 		}
 	}
 	return list
@@ -152,5 +166,45 @@ func (v variant) describe() string {
 	for _, name := range slices.Sorted(maps.Keys(shown)) {
 		text += ", " + name + "=" + shown[name]
 	}
+	if v.flags != nil {
+		text += ", " + strings.Join(v.flags, " ")
+	}
 	return text
+}
+
+// checkFlags makes sure that the variant's flags are valid beside the command's,
+// and that they leave it the same rows on the same ranks.
+func (v variant) checkFlags(common *Options) error {
+	if v.flags == nil {
+		return nil
+	}
+	cmd, o := &cobra.Command{}, run.Defaults()
+	sweep := flags.DeclareSweep(cmd, &o.Config)
+	flags.DeclareJob(cmd, &o)
+	flags.AllowAbbreviations(cmd)
+	if err := cmd.ParseFlags(v.flags); err != nil {
+		return flags.Hint(cmd, err)
+	}
+	allowed := []string{"bind", "no-telemetry"}
+	for _, s := range o.Table() {
+		if slices.Contains([]string{bench.TopicTiming, bench.TopicChecks, bench.TopicNCCL, bench.TopicTrying}, s.Topic) {
+			allowed = append(allowed, s.Name)
+		}
+	}
+	var refused []string
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if !slices.Contains(allowed, f.Name) {
+			refused = append(refused, "--"+f.Name)
+		}
+	})
+	if refused = append(refused, cmd.Flags().Args()...); refused != nil {
+		return fmt.Errorf("%s cannot differ between variants\nthey may set the flags of timing, checks, CUDA and NCCL, and --bind and --inject", refused[0])
+	}
+	if err := cmp.Or(cmd.ParseFlags(slices.Concat(common.WorkerArgs, v.flags)), sweep.Settle([]string{common.CollectivesArg})); err != nil {
+		return err
+	}
+	if o.Cycles == 0 && o.DurationS == 0 {
+		return errors.New("with -N 0 its first round would never end")
+	}
+	return nil
 }

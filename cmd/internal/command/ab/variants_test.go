@@ -14,11 +14,12 @@ func TestParseVariants(t *testing.T) {
 		{[]string{"/a", "/a"}, nil, "1-a /a [] 2-a /a [] "},
 		{[]string{"/a"}, []string{"t:NCCL_ALGO=Tree,Ring,X=1"}, `default /a [] t /a ["NCCL_ALGO=Tree,Ring" "X=1"] `},
 		{[]string{"/a", "/b"}, []string{"x:X=1"}, `a+x /a ["X=1"] b+x /b ["X=1"] `},
+		{nil, []string{"r:-R 1 -m 8,X=a b --check=2 Y=1,2"}, `default  [] r  ["X=a b" "Y=1,2" "-R" "1" "-m" "8" "--check=2"] `},
 	} {
 		variants, err := parseVariants(c.libraries, c.settings)
 		got := ""
 		for _, v := range variants {
-			got += fmt.Sprintf("%s %s %q ", v.name, v.library, v.env)
+			got += fmt.Sprintf("%s %s %q ", v.name, v.library, append(v.env, v.flags...))
 		}
 		if got != c.want || err != nil {
 			t.Errorf("got %s, %v; want %s", got, err, c.want)

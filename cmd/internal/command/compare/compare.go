@@ -49,11 +49,15 @@ func Run(c *console.Console, o *Options) error {
 	}
 	var sides []compare.Side
 	for _, path := range o.Paths {
-		runs, err := o.Inputs.Load(c, path)
+		runs, err := o.Inputs.LoadSide(c, path)
 		if err != nil {
 			return err
 		}
 		sides = append(sides, compare.Side{Name: inputs.Source{Path: path}.String(), Runs: runs})
 	}
-	return o.Verdict.Conclude(c, sides)
+	comparison, err := o.Verdict.Compare(sides, 1)
+	if err != nil {
+		return err
+	}
+	return o.Verdict.Conclude(c, comparison)
 }

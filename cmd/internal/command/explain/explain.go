@@ -15,6 +15,7 @@ import (
 	"ncclbench/cmd/internal/console"
 	"ncclbench/cmd/internal/inputs"
 	"ncclbench/ncclbind/nccllog"
+	"ncclbench/results"
 	"ncclbench/results/ingest"
 )
 
@@ -125,5 +126,5 @@ func formatLogReport(report nccllog.Report) string {
 	for _, warning := range report.Warnings {
 		lines = append(lines, "warning: "+warning)
 	}
-	return strings.Join(lines, "\n") + "\n"
+	return results.PlainLines(strings.Join(lines, "\n")) + "\n"
 }

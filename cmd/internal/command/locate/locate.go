@@ -78,7 +78,7 @@ func New(c *console.Console) *cobra.Command {
 
 // Run is one process's part in the command.
 func Run(c *console.Console, o *Options) error {
-	return o.Files.Launch(c, o.Options, &run.Outputs{}, (&search{Options: o, console: c}).work)
+	return run.Launch(o.Options, &run.Outputs{}, (&search{Options: o, console: c}).work)
 }
 
 type search struct {
@@ -115,13 +115,13 @@ func (s *search) work(p *run.Process) (err error) {
 		return err
 	}
 	p.Writing()
-	err = errors.Join(p.Outputs.End(results.End{Time: time.Now(), Suspects: found.Suspects, Notes: found.Notes}), s.Files.Finish(p.Outputs))
+	err = errors.Join(p.Outputs.End(results.End{Time: time.Now(), Suspects: found.Suspects, Notes: found.Notes}), p.Outputs.Close())
 	if s.ExcludeFile != "" {
 		hosts := locate.Exclude(layout.Survey, found.Suspects)
 		if hosts != "" {
 			hosts += "\n"
 		}
-		err = errors.Join(err, os.WriteFile(s.ExcludeFile, []byte(hosts), 0o666))
+		err = errors.Join(err, files.Replace(s.ExcludeFile, []byte(hosts)))
 	}
 	if err != nil || len(found.Suspects) == 0 {
 		return err
@@ -131,14 +131,18 @@ func (s *search) work(p *run.Process) (err error) {
 
 func (s *search) openOutputs() error {
 	s.process.Outputs.Add(matrix.New(s.console.Out, s.console.Width))
-	if s.ExcludeFile != "" {
-		file, err := os.OpenFile(s.ExcludeFile, os.O_WRONLY|os.O_CREATE, 0o666)
-		if err != nil {
-			return console.Usagef("--exclude-file: %w\nchoose a path that can be written", err)
-		}
-		defer file.Close()
+	if err := s.Files.Open(s.process.Outputs, map[string]string{"--exclude-file": s.ExcludeFile}); err != nil || s.ExcludeFile == "" {
+		return err
 	}
-	return s.Files.Open(s.process.Outputs)
+	err := files.CheckReplace(s.ExcludeFile)
+	// An empty list means that no host is bad, which only a finished search may say.
+	if info, statErr := os.Stat(s.ExcludeFile); err == nil && statErr == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		err = os.Remove(s.ExcludeFile)
+	}
+	if err != nil {
+		return console.Usagef("--exclude-file %s: %w\nchoose a path that can be written", s.ExcludeFile, err)
+	}
+	return nil
 }
 
 // layOut gathers the job's ranks and links. Process 0 gets the members to test.

@@ -10,7 +10,7 @@ import (
 
 // rehearsalOf is a sweep's rows once over, with nothing planted and nothing judged.
 func rehearsalOf(c bench.Config) bench.Config {
-	c.Cycles, c.DurationS, c.ShowAlgo = 1, 0, false
+	c.Cycles, c.DurationS, c.Precision, c.ShowAlgo = 1, 0, 0, false
 	c.Inject, c.Limits, c.MinAvgBusBW = bench.Injection{}, nil, 0
 	return c
 }

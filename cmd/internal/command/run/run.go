@@ -53,7 +53,10 @@ func New(c *console.Console) *cobra.Command {
 	job := flags.DeclareJob(cmd, &o.Options)
 	fs.BoolVar(&o.Worker, "worker", false, "")
 	fs.BoolVar(&o.Rehearse, "rehearse", false, "")
-	fs.Lookup("worker").Hidden, fs.Lookup("rehearse").Hidden = true, true
+	fs.Int64SliceVar(&o.Only, "only-rows", nil, "")
+	for _, name := range []string{"worker", "rehearse", "only-rows"} {
+		fs.Lookup(name).Hidden = true
+	}
 	flags.AllowAbbreviations(cmd)
 
 	settle := func(args []string) error {
@@ -115,7 +118,7 @@ func Run(c *console.Console, o *Options) error {
 			_, _ = fmt.Fprintf(c.Out, "# Test NCCL failure: %s\n", f.Headline)
 		}
 	}
-	return o.Files.Launch(c, opts, out, func(p *run.Process) error {
+	return run.Launch(opts, out, func(p *run.Process) error {
 		if !o.OnGPUs() {
 			return o.work(c, p)
 		}
@@ -141,7 +144,7 @@ func (o *Options) work(c *console.Console, p *run.Process) error {
 		return err
 	}
 	p.Writing()
-	return cmp.Or(o.Files.Finish(p.Outputs), err)
+	return cmp.Or(p.Outputs.Close(), err)
 }
 
 func (o *Options) openOutputs(c *console.Console, out *run.Outputs) error {
@@ -150,6 +153,9 @@ func (o *Options) openOutputs(c *console.Console, out *run.Outputs) error {
 		return nil
 	}
 	out.Add(table.New(c.Out))
+	if err := o.Files.Open(out, map[string]string{"-J": o.JSON}); err != nil {
+		return err
+	}
 	if o.JSON != "" {
 		w, err := testsjson.Create(o.JSON, func(name string) error {
 			_, err := fmt.Fprintf(c.Out, "# Writing JSON output to %s\n", name)
@@ -160,5 +166,5 @@ func (o *Options) openOutputs(c *console.Console, out *run.Outputs) error {
 		}
 		out.Add(w)
 	}
-	return o.Files.Open(out)
+	return nil
 }

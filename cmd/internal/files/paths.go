@@ -1,0 +1,95 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+
+	"ncclbench/cmd/internal/console"
+)
+
+// resolve follows links, even to a file that does not exist yet.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	} else if target, err := os.Readlink(path); err == nil && filepath.IsAbs(target) {
+		path = target
+	} else if err == nil {
+		path = filepath.Join(filepath.Dir(path), target)
+	}
+	if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		path = filepath.Join(folder, filepath.Base(path))
+	}
+	absolute, _ := filepath.Abs(path) // it fails only with no working folder
+	return cmp.Or(absolute, path)
+}
+
+// isStream is true of pipes and devices, which are written in place and may be shared.
+func isStream(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular() && !info.IsDir()
+}
+
+// CheckDistinct refuses two outputs that are one file under any names, standard
+// output included. paths are by flag, and an empty one is no output.
+func CheckDistinct(paths map[string]string) error {
+	paths = maps.Clone(paths)
+	paths["standard output"] = "/dev/stdout"
+	maps.DeleteFunc(paths, func(_, path string) bool { return path == "" || isStream(path) })
+	flags := slices.Sorted(maps.Keys(paths))
+	for i, flag := range flags {
+		for _, other := range flags[:i] {
+			a, errA := os.Stat(paths[flag])
+			b, errB := os.Stat(paths[other])
+			if resolve(paths[flag]) == resolve(paths[other]) || errA == nil && errB == nil && os.SameFile(a, b) {
+				return console.Usagef("%s and %s both name %s\nname a file of its own for each", other, flag, paths[other])
+			}
+		}
+	}
+	return nil
+}
+
+func pending(path string) (*renameio.PendingFile, error) {
+	path = resolve(path)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, syscall.EISDIR
+	} else if err := unix.Access(path, unix.W_OK); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
+	return file, cmp.Or(errors.Unwrap(err), err)
+}
+
+// CheckReplace says why Replace would fail, and changes nothing.
+func CheckReplace(path string) error {
+	if isStream(path) {
+		return nil // opening a pipe would wait for its reader, and closing it would end it
+	}
+	file, err := pending(path)
+	if err != nil {
+		return err
+	}
+	return file.Cleanup()
+}
+
+// Replace writes a file whole or not at all, so that a full disk keeps the old one.
+func Replace(path string, content []byte) error {
+	if isStream(path) {
+		return os.WriteFile(path, content, 0o666)
+	}
+	file, err := pending(path)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(content); err == nil {
+		err = file.CloseAtomicallyReplace()
+	}
+	return errors.Join(err, file.Cleanup())
+}

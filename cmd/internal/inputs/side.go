@@ -1,0 +1,98 @@
+package inputs
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"ncclbench/cmd/internal/console"
+	"ncclbench/results"
+	"ncclbench/results/ingest"
+	"ncclbench/results/store"
+)
+
+var (
+	logName = regexp.MustCompile(`(?i)\.(log|out|err|txt|o\d+|e\d+|stdout|stderr|jsonl?|csv)(\.gz|\.\d+)?$`)
+	digits  = regexp.MustCompile(`\d+`)
+	crash   = regexp.MustCompile(`(?i)\b(signal|sig(segv|bus|kill|term|abrt|ill)|segmentation fault|bus error|core dumped|abort(ed|ing)?|killed|cancelled|` +
+		`timed? ?out|traceback|panic|fatal|\w*error|failed|failure|not found|no such file|NCCL WARN)\b`)
+)
+
+// LoadSide returns the runs of one side of a comparison. A log with no results is
+// a run that failed if it is empty, tells of a crash, or is named as the others are.
+func (f *Flags) LoadSide(c *console.Console, path string) ([]*results.Run, error) {
+	r, err := f.reading(c)
+	if err != nil {
+		return nil, err
+	}
+	defer r.warnings.sumUp()
+	list, err := SourcesOf(path)
+	if err != nil {
+		return nil, err
+	}
+	var all store.Collector
+	yields, err := r.read(c, list, &all, func(Source) {})
+	if err != nil {
+		return nil, err
+	}
+	// A job may leave several files of one stem, such as its output and its errors.
+	stem := func(path string) string { return logName.ReplaceAllString(path, "") }
+	counted, patterns := map[string]bool{}, map[string]bool{}
+	for _, y := range yields {
+		if y.runs > 0 {
+			counted[stem(y.Path)], patterns[digits.ReplaceAllString(y.Path, "0")] = true, true
+		}
+	}
+	for _, y := range yields {
+		if y.runs > 0 {
+			continue
+		}
+		why, likeOthers := "", patterns[digits.ReplaceAllString(y.Path, "0")]
+		if !counted[stem(y.Path)] && y.Path != "-" && (likeOthers || !y.InFolder || logName.MatchString(filepath.Base(y.Path))) {
+			if why = lastWords(c, y.Source); why == "" && likeOthers {
+				why = "its log holds no results"
+			}
+		}
+		if why != "" {
+			counted[stem(y.Path)] = true
+			all.Runs = append(all.Runs, &results.Run{Collective: r.opt.Collective, File: y.String(), End: &results.End{Failure: why}})
+		} else if y.InFolder {
+			r.warnings.skip(y.Source)
+		}
+	}
+	if len(all.Runs) == 0 {
+		return nil, noResults(path)
+	}
+	return all.Runs, nil
+}
+
+// lastWords returns the first line of a log that tells of a crash, or says that the log is empty.
+func lastWords(c *console.Console, src Source) string {
+	file, err := src.Open(c)
+	if err != nil {
+		return err.Error()
+	}
+	defer file.Close()
+	text, err := ingest.Text(file, nil)
+	if err != nil {
+		return err.Error()
+	}
+	why, lines := "its log is empty", bufio.NewScanner(io.LimitReader(text, 64<<20))
+	for lines.Scan() {
+		line := bytes.Trim(lines.Bytes(), " \t\x00")
+		if len(line) > 0 {
+			why = ""
+		}
+		// NCCL's INFO lines speak of harmless failures.
+		if !bytes.Contains(line, []byte("NCCL INFO")) && crash.Match(line) {
+			return strings.ToValidUTF8(string(line[:min(len(line), 200)]), "")
+		}
+	}
+	if lines.Err() != nil {
+		return ""
+	}
+	return why
+}
