@@ -250,6 +250,18 @@ func TestUnlikeSidesNeedForce(t *testing.T) {
 	}
 }
 
+func TestWrongDataNamesOnlyTheRunsThatHadItThere(t *testing.T) {
+	now := sweeps("new", 4)
+	for i := range 2 {
+		now.Runs[i].File, now.Runs[i].Rows[5*i].OutOfPlace.Wrong = fmt.Sprint("file", i), 1
+	}
+	for i, f := range mustCompare(t, sweeps("old", 4), now).Results[0].Findings[:2] {
+		if !strings.HasSuffix(f.Text, fmt.Sprint("\nfile", i)) {
+			t.Errorf("finding %d is %q", i, f.Text)
+		}
+	}
+}
+
 func TestWorstOfSeveralSidesDecides(t *testing.T) {
 	c := mustCompare(t, sweeps("base", 10), sweeps("tree", 10, scale(0, 1<<30, 1.2)), sweeps("ring", 10))
 	if c.Verdict != Regression || c.Results[1].Verdict != Pass || !strings.HasSuffix(text(t, c), "tree is slower than base in 42 of 42 measurements\n") {

@@ -14,7 +14,7 @@ import (
 func (r *Result) findWrongData(old, now []*curve.Curve, oldRuns, newRuns []*results.Run) {
 	oldIndex := indexOf(old)
 	var fresh, lasting, before placed
-	located := map[string]bool{}
+	located, wrongRuns := map[string]bool{}, map[subject][]*results.Run{}
 	for _, c := range now {
 		wasWrong := func(p *curve.Point) bool {
 			other := oldIndex.find(c.Key, p.Size)
@@ -24,8 +24,12 @@ func (r *Result) findWrongData(old, now []*curve.Curve, oldRuns, newRuns []*resu
 			located[describe.Collective(c.Collective)] = true
 			if len(filter(span, wasWrong)) == len(span) {
 				lasting.add(c.Key, sizes(span))
-			} else {
-				fresh.add(c.Key, sizes(span))
+				continue
+			}
+			fresh.add(c.Key, sizes(span))
+			about := subject{c.Sweep(), sizes(span)}
+			for _, p := range span {
+				wrongRuns[about] = append(wrongRuns[about], p.WrongRuns...)
 			}
 		}
 	}
@@ -35,7 +39,7 @@ func (r *Result) findWrongData(old, now []*curve.Curve, oldRuns, newRuns []*resu
 		}
 	}
 	for _, f := range fresh.entries {
-		wrong := filter(only(newRuns, describe.Collective(f.key.Collective)), func(run *results.Run) bool { return describe.ChecksOf(run).Failed > 0 })
+		wrong := filter(newRuns, func(run *results.Run) bool { return slices.Contains(wrongRuns[f.subject], run) })
 		r.findf(Broken, "%s, %s: wrong data in %s (%s)\n%s", describe.Collective(f.key.Collective), f.text, r.New.Name, f.where(), r.list(wrong))
 	}
 	for _, f := range lasting.entries {

@@ -67,6 +67,8 @@ type Point struct {
 	Samples []Sample
 	// Checked and Wrong count the runs that validated it, and that found wrong data.
 	Checked, Wrong int
+	// WrongRuns are the latter.
+	WrongRuns []*results.Run
 	// Algos and Disturbances list, in order, the distinct ones of all runs.
 	Algos, Disturbances []string
 }
@@ -164,7 +166,7 @@ func (p *Point) add(run *results.Run, repeats []*results.Measurement) {
 		p.Checked++
 	}
 	if worst > 0 {
-		p.Wrong++
+		p.Wrong, p.WrongRuns = p.Wrong+1, append(p.WrongRuns, run)
 	}
 	if len(times) > 0 {
 		p.Samples = append(p.Samples, Sample{run, results.Median(times), results.Median(algBWs), results.Median(busBWs), rankTimes})

@@ -114,5 +114,9 @@ func (s Setting) Text(set int) string {
 	if len(s.Values[set]) == 0 {
 		return "-"
 	}
+	// A value may be a long list itself.
+	if first := s.Values[set][0]; strings.Contains(first, ", ") && len(s.Values[set]) > 1 {
+		return fmt.Sprintf("%s; and %s", first, results.Count(len(s.Values[set])-1, "other list"))
+	}
 	return List(s.Values[set])
 }
