@@ -177,7 +177,7 @@ func TestInChromium(t *testing.T) {
 			}
 		}
 	}
-	if min(painted[0], painted[1], painted[2]) < 200 {
+	if min(painted[0], painted[1], painted[2]) < 150 { // a legend's swatch has 72
 		t.Errorf("pixels of the line in each third of the screen: %v", painted)
 	}
 }
