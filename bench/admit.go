@@ -7,6 +7,7 @@ import (
 
 	"ncclbench/bench/backend"
 	"ncclbench/bench/elem"
+	"ncclbench/bench/internal/workload"
 	"ncclbench/bench/pattern"
 	"ncclbench/results"
 )
@@ -25,7 +26,7 @@ func refusef(format string, args ...any) error { return Refusal(fmt.Sprintf(form
 func (s *Session) askFeatures() (map[backend.Feature]string, error) {
 	features := []backend.Feature{
 		backend.Graphs, backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows,
-		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls, backend.SoloFP8Scaling, backend.AggregatedSends,
+		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls, backend.SoloFP8Scaling, backend.AggregatedSends, backend.Steering,
 	}
 	for _, t := range s.config.Types {
 		features = append(features, backend.Feature(t.Name))
@@ -39,7 +40,7 @@ func (s *Session) askFeatures() (map[backend.Feature]string, error) {
 			lacking[f] = err.Error()
 		}
 	}
-	return exchange(s.job, lacking, func(all []map[backend.Feature]string) (map[backend.Feature]string, error) {
+	return workload.Exchange(s.job, lacking, func(all []map[backend.Feature]string) (map[backend.Feature]string, error) {
 		for _, theirs := range all[1:] {
 			maps.Copy(lacking, theirs)
 		}
@@ -54,7 +55,7 @@ func (s *Session) admit() error {
 		return err
 	}
 	c := &s.config
-	s.hasNative = lacking[backend.RootedCalls] == ""
+	s.lacking, s.hasNative = lacking, lacking[backend.RootedCalls] == ""
 	for _, need := range []struct {
 		flag    string
 		asked   bool
@@ -148,8 +149,8 @@ func (s *Session) fitJob() error {
 	if ranks := s.locals * s.job.Size(); c.Inject.Kind != "" && c.Inject.Rank >= ranks {
 		return refusef("--inject %v names no rank of this job, whose ranks are 0 to %d", c.Inject, ranks-1)
 	}
-	if c.Inject.Kind == corrupt && c.Checks == 0 {
-		return refusef("--inject corrupt cannot show with -c 0, which checks nothing")
+	if (c.Inject.Kind == corrupt || c.Inject.Kind == flaky) && c.Checks == 0 {
+		return refusef("--inject %s cannot show with -c 0, which checks nothing", c.Inject.Kind)
 	}
 	for i := range c.Collectives {
 		collective := &c.Collectives[i]
@@ -196,9 +197,16 @@ func (s *Session) notesOn(collective *Collective) []string {
 	if c.linear() && c.MinBytes < c.StepBytes/16 && c.SizeCount() > 2 {
 		notes = append(notes, "The sizes rise in equal steps, which skips the small ones; -f 2 doubles them instead.")
 	}
+	if collective.reduces {
+		notes = append(notes, s.blindSpots()...)
+	}
+	return notes
+}
+
+func (s *Session) blindSpots() (notes []string) {
+	c, most := &s.config, slices.Max(slices.Collect(maps.Values(s.groupRanks)))
 	for _, typ := range c.Types {
-		if most := slices.Max(slices.Collect(maps.Values(s.groupRanks))); collective.reduces && c.Checks > 0 &&
-			slices.Contains(c.Ops, elem.Avg) && pattern.Blind(typ, elem.Avg, most) {
+		if c.Checks > 0 && slices.Contains(c.Ops, elem.Avg) && pattern.Blind(typ, elem.Avg, most) {
 			notes = append(notes, fmt.Sprintf("An average of %d ranks in %s is mostly 0, so its check cannot tell a lost contribution.", most, typ))
 		}
 	}

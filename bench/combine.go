@@ -8,9 +8,6 @@ import (
 	"ncclbench/results"
 )
 
-// mostMismatches bounds how many ranks' wrong data one measurement locates.
-const mostMismatches = 8
-
 // combine makes a row of every process's report, and adds it to the run's
 // totals. It also returns the slowest rank's time in seconds.
 func (w *sweep) combine(of series, size int64, reports []report) (row results.Row, slowest float64) {
@@ -42,19 +39,17 @@ func (w *sweep) combine(of series, size int64, reports []report) (row results.Ro
 }
 
 func (w *sweep) measurement(o operation, samples []sample) *results.Measurement {
-	m := &results.Measurement{}
+	m := &results.Measurement{Operations: samples[0].Operations}
 	var hostUs []float64
 	for _, s := range samples {
 		m.RankTimesUs, hostUs = append(m.RankTimesUs, s.TimesUs...), append(hostUs, s.HostUs...)
 		if s.IterUs != nil {
 			m.IterTimesUs = append(m.IterTimesUs, s.IterUs)
 		}
-		for _, found := range s.Mismatches {
-			m.Wrong += found.Wrong
-			if len(m.Mismatches) < mostMismatches {
-				m.Mismatches = append(m.Mismatches, found)
-			}
+		for _, wrong := range s.Wrong {
+			m.Wrong += wrong
 		}
+		m.Mismatches = append(m.Mismatches, s.Mismatches[:min(len(s.Mismatches), mostMismatches-len(m.Mismatches))]...)
 	}
 	if w.config.Checks == 0 || !o.checked() {
 		m.Wrong = results.Unchecked
@@ -102,9 +97,11 @@ func (w *sweep) tally(m *results.Measurement, samples []sample) {
 	w.cells, w.end.AvgBusBW = w.cells+1, w.end.AvgBusBW+m.BusBW
 	// nccl-tests counts one for each thread that saw wrong data.
 	threads := map[int]bool{}
-	for _, s := range samples {
-		for _, found := range s.Mismatches {
-			threads[found.Rank/w.config.GPUs] = true
+	for process, s := range samples {
+		for local, wrong := range s.Wrong {
+			if wrong > 0 {
+				threads[(process*w.locals+local)/w.config.GPUs] = true
+			}
 		}
 	}
 	w.end.OutOfBounds += int64(len(threads))

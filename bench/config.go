@@ -37,6 +37,19 @@ type Config struct {
 	// Rehearse runs each row's operation once, and nothing else, so that NCCL's
 	// log tells of that operation alone.
 	Rehearse bool
+	Burn     Burn
+}
+
+// Burn holds the settings of "ncclbench burn", which draws a mix of operations
+// from the config's collectives, types, reductions and sizes.
+type Burn struct {
+	// On sets a Session up for a burn. A sweep has no use for it.
+	On                    bool
+	Repeatable, KeepGoing bool
+	// Seed chooses the mix and its data. With 0, the burn picks one.
+	Seed int64
+	// Burst, if set, is the only one that runs.
+	Burst *int
 }
 
 // sizes yields the sweep's sizes in bytes, before rounding.

@@ -6,18 +6,24 @@ import (
 	"syscall"
 
 	"ncclbench/bench/backend"
+	"ncclbench/results"
 )
 
 // The kinds of fault.
 const (
 	corrupt = "corrupt"
+	flaky   = "flaky"
 	slow    = "slow"
 	hang    = "hang"
 	crash   = "crash"
 )
 
+// flakyEvery is how many of a sweep's operations a flaky rank takes to spoil one. It
+// is prime, so that it strikes no one position of a batch.
+const flakyEvery = 997
+
 // InjectionKinds lists the faults that can be planted.
-func InjectionKinds() []string { return []string{corrupt, slow, hang, crash} }
+func InjectionKinds() []string { return []string{corrupt, flaky, slow, hang, crash} }
 
 // An Injection is a fault planted on one rank of the job. Its zero value is none.
 type Injection struct {
@@ -54,4 +60,19 @@ func (s *Session) faults(due bool) []backend.Fault {
 		}
 	}
 	return faults
+}
+
+// plant spoils those results of a batch that the injected fault strikes.
+func (s *Session) plant(a audit) error {
+	kind, local := s.config.Inject.Kind, s.config.Inject.Rank-s.firstRank
+	if kind != corrupt && kind != flaky || local < 0 || local >= s.locals {
+		return nil
+	}
+	spoilt := make([][]backend.Segment, s.locals)
+	for i := range a.count {
+		if kind == corrupt && a.batch == results.CheckBatch && i == 0 || kind == flaky && (s.operations+a.number(i))%flakyEvery == flakyEvery/2 {
+			spoilt[local] = append(spoilt[local], a.scripts(i)[local].Spoil()...)
+		}
+	}
+	return s.backend.Fill(spoilt)
 }

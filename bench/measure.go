@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"ncclbench/bench/backend"
+	"ncclbench/bench/internal/workload"
 	"ncclbench/results"
 )
 
@@ -17,9 +18,9 @@ type report struct {
 // A sample is one process's timing and validation of one operation. Times are
 // microseconds for one operation.
 type sample struct {
-	TimesUs, HostUs []float64          // by local rank
-	IterUs          []float64          `json:",omitempty"` // of the slowest local rank
-	Mismatches      []results.Mismatch `json:",omitempty"`
+	TimesUs, HostUs []float64 // by local rank
+	IterUs          []float64 `json:",omitempty"` // of the slowest local rank
+	findings
 	// repeats has, on process 0, the whole job's time for each repetition of the batch.
 	repeats []float64
 }
@@ -45,8 +46,7 @@ func (s *Session) enter(name string, o operation, operations int, connects bool)
 	}
 	expect := s.pace.expect(o.bytes(), operations)
 	if connects {
-		// NCCL connects on first use, which takes longer the more ranks there are.
-		expect += 6*time.Second + time.Duration(o.ranks)*25*time.Millisecond
+		expect += workload.ConnectTime(o.ranks)
 	}
 	s.job.Enter(Phase{Name: name, Collective: o.Name, Size: o.bytes(), Expect: expect})
 }
@@ -63,8 +63,9 @@ func (w *sweep) measure(o operation, last bool) (r report, err error) {
 	return r, err
 }
 
-// timeBatch runs the timed batch once. stirred says that the process has just written or sent something.
-func (w *sweep) timeBatch(o operation, stirred bool) (s sample, err error) {
+// timeBatch runs the timed batch once, and adds what it left behind to found.
+// stirred says that the process has just written or sent something.
+func (w *sweep) timeBatch(o operation, stirred bool, found *findings) (s sample, err error) {
 	c, batch := &w.config, w.batch(o)
 	if !c.Rehearse {
 		batch.Timed, batch.Iters, batch.Aggregate = true, c.Iters, c.Aggregate
@@ -73,6 +74,15 @@ func (w *sweep) timeBatch(o operation, stirred bool) (s sample, err error) {
 	operations := batch.Iters * batch.Aggregate * max(1, batch.Graph)
 	w.enter("the timed batch", o, operations+1, c.Warmup == 0 || !w.aligned)
 	w.aligned = true
+	var left audit
+	if !c.Rehearse {
+		left = w.leftovers(o, batch)
+	}
+	if left.count > 0 {
+		if err := w.backend.Fill(left.before); err != nil {
+			return s, err
+		}
+	}
 	batch.Stirred = stirred
 	if len(w.groupRanks) > 1 {
 		batch.Stirred = true
@@ -99,28 +109,21 @@ func (w *sweep) timeBatch(o operation, stirred bool) (s sample, err error) {
 			s.IterUs[i] = max(s.IterUs[i], seconds*us/float64(batch.Aggregate))
 		}
 	}
-	return s, nil
+	return s, w.inspect(left, found)
 }
 
 func (w *sweep) sample(o operation) (s sample, err error) {
 	c := &w.config
+	var found findings
 	if c.Precision > 0 {
-		s, err = w.timePrecisely(o)
+		s, err = w.timePrecisely(o, &found)
 	} else {
-		s, err = w.timeBatch(o, !o.inPlace) // by the row before
+		s, err = w.timeBatch(o, !o.inPlace, &found) // stirred by the row before
 	}
-	if err != nil {
-		return s, err
+	for round := 0; err == nil && round < c.Checks && o.checked() && !c.Rehearse; round++ {
+		w.enter("validation", o, 2+checkIters*c.Aggregate, false)
+		err = w.validate(o, round, &found)
 	}
-	for check := 0; check < c.Checks && o.checked() && !c.Rehearse; check++ {
-		w.enter("validation", o, 4, false)
-		found, err := w.validate(o)
-		if err != nil {
-			return s, err
-		}
-		if s.Mismatches == nil {
-			s.Mismatches = found
-		}
-	}
-	return s, nil
+	s.findings = found
+	return s, err
 }

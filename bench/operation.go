@@ -3,10 +3,11 @@ package bench
 import (
 	"ncclbench/bench/backend"
 	"ncclbench/bench/elem"
+	"ncclbench/bench/internal/workload"
 )
 
 // guardBytes are checked before and after every output.
-const guardBytes = 4096
+const guardBytes = workload.GuardBytes
 
 // A series is what the rows of one sweep over the sizes have in common.
 type series struct {
@@ -27,7 +28,13 @@ type operation struct {
 	inPlace bool
 	// guarded moves the output on, to make room for the guard before it. A timed
 	// operation starts where its buffers do, as large copies' times depend on that.
-	guarded   bool
+	guarded bool
+	// shift moves the data further into each buffer, in bytes.
+	shift [2]int64
+	// onInput has an operation in place use the input's buffer.
+	onInput bool
+	// odd keeps a block's count as it is, where nccl-tests rounds it to 16 bytes.
+	odd       bool
 	unalign   int64 // elements
 	hasNative bool
 	traffic   *Traffic
@@ -38,7 +45,9 @@ func (o operation) sized(bytes int64) operation {
 	o.count = bytes / o.typ.Size
 	o.extent = o.count
 	if o.inBlocks || o.outBlocks {
-		o.count = o.count / int64(o.ranks) &^ (16/o.typ.Size - 1)
+		if o.count /= int64(o.ranks); !o.odd {
+			o.count &^= 16/o.typ.Size - 1
+		}
 		o.extent = o.blocks(o.ranks)
 	}
 	if o.irregular {
@@ -83,7 +92,10 @@ func (o operation) inputIndex(rank int) int64 { return int64(rank) * o.length(o.
 
 // start is the first byte of data in a buffer.
 func (o operation) start(b backend.Buffer) backend.Place {
-	at := backend.Place{Buffer: b, Offset: o.unalign * o.typ.Size}
+	at := backend.Place{Buffer: b, Offset: o.shift[b] + o.unalign*o.typ.Size}
+	if o.onInput {
+		at.Buffer = backend.Input
+	}
 	if o.guarded && b == backend.Output {
 		return at.Plus(guardBytes)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"ncclbench/bench/internal/workload"
 	"ncclbench/results"
 )
 
@@ -20,14 +21,14 @@ const (
 // timePrecisely repeats the timed batch until the median of its times is as
 // precise as was asked, or the budget is spent. Process 0 decides for all, after
 // each stretch of repetitions. The sample has each local rank's medians.
-func (w *sweep) timePrecisely(o operation) (s sample, err error) {
+func (w *sweep) timePrecisely(o operation, found *findings) (s sample, err error) {
 	began := time.Now()
 	var repeats []float64
 	times, hostTimes := make([][]float64, w.locals), make([][]float64, w.locals)
 	for more := firstRepeats; more > 0; {
 		stretch := make([][]float64, more)
 		for i := range stretch {
-			if s, err = w.timeBatch(o, i == 0); err != nil {
+			if s, err = w.timeBatch(o, i == 0, found); err != nil {
 				return s, err
 			}
 			stretch[i] = s.TimesUs
@@ -35,7 +36,7 @@ func (w *sweep) timePrecisely(o operation) (s sample, err error) {
 				times[local], hostTimes[local] = append(times[local], s.TimesUs[local]), append(hostTimes[local], s.HostUs[local])
 			}
 		}
-		more, err = exchange(w.job, stretch, func(all [][][]float64) (int, error) {
+		more, err = workload.Exchange(w.job, stretch, func(all [][][]float64) (int, error) {
 			for i := range stretch {
 				var ranks []float64
 				for _, process := range all {

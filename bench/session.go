@@ -10,6 +10,7 @@ import (
 
 	"ncclbench/bench/backend"
 	"ncclbench/bench/elem"
+	"ncclbench/bench/internal/workload"
 	"ncclbench/bench/pattern"
 	"ncclbench/results"
 )
@@ -32,7 +33,9 @@ type Session struct {
 	groupRanks map[int]int
 	// The process has locals ranks. firstRank numbers the first across the whole job.
 	locals, firstRank int
-	hasNative         bool
+	// lacking says why each feature that any process lacks is missing.
+	lacking   map[backend.Feature]string
+	hasNative bool
 	// noFP8Scaling leaves out the series that a group of one rank cannot run.
 	noFP8Scaling bool
 	notes        []string
@@ -41,10 +44,10 @@ type Session struct {
 	memory  results.Memory
 	// freeBefore is each local rank's free memory before any collective ran.
 	freeBefore []int64
-	// checks counts the validations so far, and rows the rows.
-	checks uint64
-	rows   int64
-	pace   pace
+	// checks counts the sets of data so far, operations those of the timed and the checks' batches, and rows the rows.
+	checks           uint64
+	operations, rows int64
+	pace             pace
 }
 
 // Open checks the config against the job and the backend, and sets them up.
@@ -72,6 +75,7 @@ func Open(config Config, job Job, b backend.Backend, layout Layout) (*Session, e
 	if err := s.admit(); err != nil {
 		return nil, err
 	}
+	s.group.Steered = config.Burn.On && s.lacking[backend.Steering] == ""
 	if len(s.config.Collectives) == 1 {
 		s.group.Peers = s.config.Collectives[0].peers
 	}
@@ -98,7 +102,7 @@ func (s *Session) connect() ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoints, err := scatter(s.job, endpoint, func(all [][]byte) (replies [][][]byte, _ error) {
+	endpoints, err := workload.Scatter(s.job, endpoint, func(all [][]byte) (replies [][][]byte, _ error) {
 		byGroup := map[int][][]byte{}
 		for process, endpoint := range all {
 			if group := s.groups[process]; len(endpoint) > 0 {
@@ -122,7 +126,7 @@ func (s *Session) connect() ([]int64, error) {
 	if err := s.backend.Connect(endpoints); err != nil {
 		return nil, err
 	}
-	s.setupUs, err = exchange(s.job, float64(time.Since(began).Microseconds()), func(all []float64) (float64, error) { return slices.Max(all), nil })
+	s.setupUs, err = workload.Exchange(s.job, float64(time.Since(began).Microseconds()), func(all []float64) (float64, error) { return slices.Max(all), nil })
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +147,22 @@ func mostTaken(before, after []int64) (most int64) {
 func (s *Session) bufferBytes(most int64) [2]int64 {
 	const page = 4096
 	data := max(page, (most+8*int64(s.config.Unalign)+page-1)&^(page-1))
-	return [2]int64{backend.Input: data, backend.Output: data + 2*guardBytes}
+	if s.config.Burn.On {
+		data += workload.Margin
+	}
+	copies := s.copies()
+	return [2]int64{backend.Input: copies[backend.Input] * data, backend.Output: copies[backend.Output] * (data + 2*guardBytes)}
+}
+
+// copies says how many operations of the largest size each buffer holds.
+func (s *Session) copies() [2]int64 {
+	if s.config.Burn.On {
+		return [2]int64{4, 4} // so that the largest run back to back and in groups too
+	}
+	if s.config.Aggregate > 1 && s.config.Checks > 0 {
+		return [2]int64{backend.Input: 1, backend.Output: 2} // for the rest of a checked operation's group
+	}
+	return [2]int64{1, 1}
 }
 
 // fitMemory lowers the sizes, on all processes alike, to what the fullest device has room for.
@@ -156,7 +175,7 @@ func (s *Session) fitMemory(free []int64) error {
 	for local, d := range s.backend.Devices() {
 		mine = append(mine, pool{d.UUID, free[local]})
 	}
-	room, err := exchange(s.job, mine, func(all [][]pool) (int64, error) {
+	room, err := workload.Exchange(s.job, mine, func(all [][]pool) (int64, error) {
 		pools, users := slices.Concat(all...), map[string]int64{}
 		for _, p := range pools {
 			users[p.ID]++
@@ -164,8 +183,8 @@ func (s *Session) fitMemory(free []int64) error {
 		room := int64(math.MaxInt64)
 		for _, p := range pools {
 			// NCCL allocates more as it connects each algorithm on first use.
-			share := p.Free / users[p.ID]
-			room = min(room, (share-min(max(share/8, 1<<30), 4<<30, share/2))/2-s.bufferBytes(0)[backend.Output])
+			share, copies := p.Free/users[p.ID], s.copies()
+			room = min(room, (share-min(max(share/8, 1<<30), 4<<30, share/2))/(copies[0]+copies[1])-s.bufferBytes(0)[backend.Output])
 		}
 		return room &^ 4095, nil
 	})

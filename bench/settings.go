@@ -51,6 +51,7 @@ const (
 	TopicChecks    = "Checks"
 	TopicNCCL      = "CUDA and NCCL"
 	TopicOutput    = "Output"
+	TopicBurn      = "Soak test"
 	TopicRanks     = "Ranks and GPUs"
 	TopicTrying    = "Trying things out"
 )
@@ -104,7 +105,7 @@ func (c *Config) Table() []Setting {
 			Help: "leave the first `N` out of those statistics"},
 
 		{Topic: TopicChecks, Name: "check", Letter: "c", Field: &c.Checks, Default: 1, Most: many,
-			Help: "validate `N` operations at each size"},
+			Help: "check the timed operations, and `N` more batches, at each size; 0 checks nothing"},
 
 		{Topic: TopicNCCL, Name: "local_register", Letter: "R", Field: &c.Register, Most: results.RegisterSymmetric,
 			Help: "register buffers locally (1) or as symmetric windows (2)"},
@@ -126,6 +127,15 @@ func (c *Config) Table() []Setting {
 		{Topic: TopicOutput, Name: "show-algo", Field: &c.ShowAlgo,
 			Help: "add NCCL's algorithm, protocol and channels to each row"},
 
+		{Topic: TopicBurn, Name: "keep-going", Field: &c.Burn.KeepGoing,
+			Help: "go on after an error"},
+		{Topic: TopicBurn, Name: "repeatable", Field: &c.Burn.Repeatable,
+			Help: "also test whether sums that round come out the same, bit for bit, each time and on each rank"},
+		{Topic: TopicBurn, Name: "seed", Field: &c.Burn.Seed, Most: math.MaxInt64,
+			Help: "`N` chooses the mix and its data; by default each burn has another"},
+		{Topic: TopicBurn, Name: "burst", Field: &c.Burn.Burst, Most: math.MaxInt64,
+			Help: "with --seed, run only burst `N`, over and over"},
+
 		{Topic: TopicRanks, Name: "ngpus", Letter: "g", Field: &c.GPUs, Default: 1, Least: 1, Most: MostRanksPerProcess,
 			Help: "`N` GPUs for each thread"},
 		{Topic: TopicRanks, Name: "nthreads", Letter: "t", Field: &c.Threads, Default: 1, Least: 1, Most: MostRanksPerProcess,
@@ -145,6 +155,7 @@ func (c *Config) Table() []Setting {
 		{Name: "all reductions", Field: &c.AllOps},
 		{Name: "limits", Field: &c.Limits},
 		{Name: "rows", Field: &c.Only},
+		{Name: "burn", Field: &c.Burn.On},
 		{Name: "rehearsal", Field: &c.Rehearse},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ncclbench/bench/elem"
+	"ncclbench/bench/internal/workload"
 	"ncclbench/results"
 )
 
@@ -112,7 +113,7 @@ func (w *sweep) begin(run *results.Run) error {
 		return err
 	}
 	// The others wait in the exchange, with no deadline running, while the header is written.
-	_, err := exchange(w.job, 0, func([]int) (int, error) { return 0, w.out.Begin(run) })
+	_, err := workload.Exchange(w.job, 0, func([]int) (int, error) { return 0, w.out.Begin(run) })
 	return err
 }
 
@@ -149,7 +150,7 @@ func (w *sweep) cycle(of series) error {
 				return err
 			}
 			// Process 0's clock decides for all.
-			reply, err := exchange(w.job, mine, func(all []report) (rowReply, error) {
+			reply, err := workload.Exchange(w.job, mine, func(all []report) (rowReply, error) {
 				all[0] = mine // with the parts that do not travel
 				row, slowest := w.combine(of, size, all)
 				row.Cycle = cycle
@@ -183,13 +184,16 @@ func (w *sweep) finish() error {
 		return err
 	}
 	w.memory.Collective = mostTaken(w.freeBefore, free)
-	_, err = exchange(w.job, w.memory, func(all []results.Memory) (struct{}, error) {
+	_, err = workload.Exchange(w.job, w.memory, func(all []results.Memory) (struct{}, error) {
 		var most results.Memory
 		for _, m := range all {
 			most = results.Memory{Init: max(most.Init, m.Init), Buffers: max(most.Buffers, m.Buffers), Collective: max(most.Collective, m.Collective)}
 		}
 		w.end.Time, w.end.Memory, w.end.MinAvgBusBW = time.Now(), &most, w.config.MinAvgBusBW
 		w.end.AvgBusBW /= float64(max(w.cells, 1))
+		if w.config.Inject.Kind == flaky && w.end.OutOfBounds == 0 {
+			w.end.Notes = append(w.end.Notes, "The flaky rank, which spoils about one operation in 1000, struck none that was checked. Raise -c, or use \"ncclbench burn\".")
+		}
 		for _, watch := range w.watches {
 			w.end.Limits = append(w.end.Limits, watch.outcome())
 		}

@@ -1,117 +1,137 @@
 package bench
 
 import (
+	"slices"
+
 	"ncclbench/bench/backend"
-	"ncclbench/bench/elem"
-	"ncclbench/bench/pattern"
+	"ncclbench/bench/internal/workload"
 	"ncclbench/results"
 )
 
-// A claim is a segment that must hold after the operation, and its name for people.
-type claim struct {
-	backend.Segment
-	region string
-	// skipped counts the region's elements before the segment.
-	skipped int64
+const (
+	// checkIters is the most iterations in a check's batch: one finds the stream idle, and one busy.
+	checkIters = 2
+	// mostGuarded bounds the operations of a check's batch that get memory of their own.
+	mostGuarded = 64
+	// mostMismatches bounds how many wrong results of one measurement are located. All are counted.
+	mostMismatches = 16
+)
+
+// An audit is the operations of one batch whose results are checked.
+type audit struct {
+	batch string // as in results.Mismatch
+	// The batch has ran operations, of which count are checked.
+	ran, count int64
+	// number gives a checked one's number in the batch, from 1, and scripts its script for each local rank.
+	number  func(i int64) int64
+	scripts func(i int64) []workload.Script
+	// before and after are the fills and checks of all of them, by local rank.
+	before, after [][]backend.Segment
 }
 
-// script lists what to write before a rank's checked operation, in order, and
-// what must hold after it.
-func (r role) script(seed uint64) (before []backend.Segment, after []claim) {
-	moved, filler := pattern.Raw(seed, r.typ), pattern.Raw(^seed, r.typ)
-	input := backend.Segment{At: r.in, Count: r.length(r.inBlocks), Rows: 1, First: r.inputIndex(r.rank), Stream: moved}
-	source := moved
-	if r.reduces {
-		input.First, input.Stream = 0, pattern.Input(seed, r.typ, r.op, r.ranks, r.rank)
-		source = pattern.Result(seed, r.typ, r.op, r.ranks)
-	}
-
-	var written int64
-	for _, p := range r.expect(r) {
-		output := backend.Segment{At: r.out.Plus(written * r.typ.Size), Count: p.count, Rows: p.rows, First: p.first, Stride: p.stride, Stream: source}
-		after = append(after, claim{output, "output", written})
-		output.Inverted = true
-		before, written = append(before, output), written+p.count*p.rows
-	}
-	// untouched claims that count elements keep the filler. Its indexes differ
-	// from rank to rank, so that a neighbour's overrun cannot pass for it.
-	untouched := func(region string, at backend.Place, count, skipped int64) {
-		s := backend.Segment{At: at, Count: count, Rows: 1, First: int64(r.rank)<<44 + at.Offset, Stream: filler}
-		before, after = append(before, s), append(after, claim{s, region, skipped})
-	}
-	begin, length := r.start(backend.Output), r.extent
-	if !r.inPlace {
-		// A rank may be due less than the buffer's length, or nothing.
-		length = r.length(r.outBlocks)
-		untouched("output", begin.Plus(written*r.typ.Size), length-written, written)
-	}
-	untouched("guard before the output", begin.Plus(-guardBytes), guardBytes/r.typ.Size, 0)
-	untouched("guard after the output", begin.Plus(length*r.typ.Size), guardBytes/r.typ.Size, 0)
-
-	// In place, input that is never read would only cover up the poison.
-	if !r.inPlace || !r.rootSupplies || r.rank == r.root {
-		before = append(before, input)
-	}
-	if !r.inPlace || len(r.expect(r)) == 0 {
-		after = append(after, claim{input, "input", 0})
-	}
-	return before, after
+// findings are what one process's checks of a measurement have shown.
+type findings struct {
+	Operations results.Operations
+	// Wrong counts each local rank's wrong elements. It is nil while there are none.
+	Wrong      []int64            `json:",omitempty"`
+	Mismatches []results.Mismatch `json:",omitempty"`
 }
 
-// spoil is a fill that corrupts the middle element of the first claim that has any.
-func spoil(claims []claim, t elem.Type) []backend.Segment {
-	for _, c := range claims {
-		if c.Count > 0 {
-			middle := c.Count / 2
-			return []backend.Segment{{At: c.At.Plus(middle * t.Size), Count: 1, Rows: 1, First: c.First + middle, Stream: c.Stream, Inverted: true}}
+// validate runs a short batch in the shape of the timed one, with fresh data and
+// guards for each operation. round counts the measurement's checks from 0.
+func (s *Session) validate(o operation, round int, found *findings) error {
+	c, bytes := &s.config, o.bytes()
+	batch, pitch := s.batch(o), bytes+2*guardBytes
+	total := int64(min(c.Iters, checkIters) * c.Aggregate)
+	room := s.bufferBytes(c.MaxBytes)[backend.Input] + 2*guardBytes
+	slots := min(total, mostGuarded, batch.Strides, (room-o.unalign*o.typ.Size)/pitch)
+
+	// Operations for which there is no slot still run, where they harm no result.
+	spare := o
+	switch {
+	case o.inPlace:
+		spare.onInput = true
+	case c.Aggregate > 1:
+		spare.shift[backend.Output] = room
+	default:
+		total = slots // a second would hide what the first left undone
+	}
+
+	var checked [][]workload.Script
+	var numbers []int64
+	calls := make([][][]backend.Call, s.locals)
+	a := audit{batch: results.CheckBatch, ran: total, count: slots, before: make([][]backend.Segment, s.locals), after: make([][]backend.Segment, s.locals)}
+	o.guarded = true
+	for i := range total {
+		// The last operations get the slots first, and others in each later round.
+		slot := (i + slots*int64(round+1)) % total
+		if slot >= slots {
+			for local := range calls {
+				calls[local] = append(calls[local], spare.calls(spare.role(s.group.First+local)))
+			}
+			continue
+		}
+		o.shift = [2]int64{backend.Input: slot * bytes, backend.Output: slot * pitch}
+		scripts := s.scripts(o)
+		checked, numbers = append(checked, scripts), append(numbers, i+1)
+		for local, script := range scripts {
+			calls[local] = append(calls[local], script.Calls)
+			a.before[local], a.after[local] = append(a.before[local], script.Before...), append(a.after[local], script.Checks()...)
+		}
+	}
+	a.number = func(i int64) int64 { return numbers[i] }
+	a.scripts = func(i int64) []workload.Script { return checked[i] }
+	for local := range calls {
+		batch.Calls[local] = workload.Join(calls[local], c.Aggregate)
+	}
+	batch.Graph = min(c.Graph, 1)
+	if err := s.backend.Fill(a.before); err != nil {
+		return err
+	}
+	if _, err := s.backend.Run(batch); err != nil {
+		return err
+	}
+	return s.inspect(a, found)
+}
+
+// inspect checks what a batch has left, and adds that to found.
+func (s *Session) inspect(a audit, found *findings) error {
+	defer func() { s.operations += a.ran }()
+	found.Operations.Ran += a.ran
+	found.Operations.Checked += a.count
+	if a.count == 0 {
+		return nil
+	}
+	if err := s.plant(a); err != nil {
+		return err
+	}
+	verdicts, err := s.backend.Check(a.after)
+	if err != nil || !slices.ContainsFunc(verdicts, func(v backend.Verdict) bool { return v.Wrong > 0 }) {
+		return err
+	}
+	if found.Wrong == nil {
+		found.Wrong = make([]int64, s.locals)
+	}
+	var unlocated int64
+	for local, v := range verdicts {
+		found.Wrong[local], unlocated = found.Wrong[local]+v.Wrong, unlocated+v.Wrong
+	}
+	// The buffers are as they were, so each operation can now be looked at alone.
+	for i := int64(0); i < a.count && unlocated > 0 && len(found.Mismatches) < mostMismatches; i++ {
+		scripts, checks := a.scripts(i), make([][]backend.Segment, s.locals)
+		for local, script := range scripts {
+			checks[local] = script.Checks()
+		}
+		if verdicts, err = s.backend.Check(checks); err != nil {
+			return err
+		}
+		for local, v := range verdicts {
+			if unlocated -= v.Wrong; v.Wrong > 0 {
+				m := scripts[local].Mismatch(s.firstRank+local, v)
+				m.Batch, m.Operation = a.batch, a.number(i)
+				found.Mismatches = append(found.Mismatches, m)
+			}
 		}
 	}
 	return nil
-}
-
-// validate runs the operation once on fresh data, through the same calls as
-// the timing, and returns what each local rank found wrong.
-func (s *Session) validate(o operation) ([]results.Mismatch, error) {
-	// Every process counts alike, and no two checks have the same data.
-	s.checks++
-	o.guarded = true
-	fills, claims := make([][]backend.Segment, s.locals), make([][]claim, s.locals)
-	checks, spoilt := make([][]backend.Segment, s.locals), make([][]backend.Segment, s.locals)
-	for local := range s.locals {
-		fills[local], claims[local] = o.role(s.group.First + local).script(s.checks)
-		for _, c := range claims[local] {
-			checks[local] = append(checks[local], c.Segment)
-		}
-		if s.injects(corrupt, local) {
-			spoilt[local] = spoil(claims[local], o.typ)
-		}
-	}
-	if err := s.backend.Fill(fills); err != nil {
-		return nil, err
-	}
-	once := s.batch(o)
-	once.Graph = min(s.config.Graph, 1)
-	if _, err := s.backend.Run(once); err != nil {
-		return nil, err
-	}
-	if s.config.Inject.Kind == corrupt {
-		if err := s.backend.Fill(spoilt); err != nil {
-			return nil, err
-		}
-	}
-	verdicts, err := s.backend.Check(checks)
-	if err != nil {
-		return nil, err
-	}
-	var found []results.Mismatch
-	for local, v := range verdicts {
-		if v.Wrong > 0 {
-			c := claims[local][v.Segment]
-			found = append(found, results.Mismatch{
-				Rank: s.firstRank + local, Region: c.region, Index: c.skipped + v.Index,
-				Want: o.typ.Format(c.Want(v.Index)), Got: o.typ.Format(v.Got), Wrong: v.Wrong,
-			})
-		}
-	}
-	return found, nil
 }

@@ -45,8 +45,8 @@ int nb_wait(nb_team *t) {
   return 0;
 }
 
-// meet returns when the process's other teams have called it too. It does not use the GPU.
-static int meet(nb_team *t) {
+// nb_meet returns when the process's other teams have called it too. It does not use the GPU.
+int nb_meet(nb_team *t) {
   int64_t before = __atomic_fetch_add(t->arrivals, 1, __ATOMIC_ACQ_REL), all = (before / t->teams + 1) * t->teams;
   while (__atomic_load_n(t->arrivals, __ATOMIC_ACQUIRE) < all) {
     if (aborted(t)) return give_up(t, "aborted");
@@ -55,17 +55,17 @@ static int meet(nb_team *t) {
   return 0;
 }
 
-static int make_call(nb_team *t, const nb_batch *b, const nb_call *c, uint64_t shift) {
+static int make_call(nb_team *t, const nb_call *c, uint64_t shift) {
   nb_rank *r = &t->ranks[c->rank];
   nb_address from = c->from + shift, to = c->to + shift;
-  int type = b->datatype;
+  int type = c->datatype;
   if (r->fault == NB_HANG) return 0;
   switch (c->verb) {
-  case NB_ALL_REDUCE: NCCL(r, ncclAllReduce, from, to, c->count, type, r->op, r->comm, r->stream); break;
+  case NB_ALL_REDUCE: NCCL(r, ncclAllReduce, from, to, c->count, type, c->reduction, r->comm, r->stream); break;
   case NB_ALL_GATHER: NCCL(r, ncclAllGather, from, to, c->count, type, r->comm, r->stream); break;
-  case NB_REDUCE_SCATTER: NCCL(r, ncclReduceScatter, from, to, c->count, type, r->op, r->comm, r->stream); break;
+  case NB_REDUCE_SCATTER: NCCL(r, ncclReduceScatter, from, to, c->count, type, c->reduction, r->comm, r->stream); break;
   case NB_BROADCAST: NCCL(r, ncclBroadcast, from, to, c->count, type, c->peer, r->comm, r->stream); break;
-  case NB_REDUCE: NCCL(r, ncclReduce, from, to, c->count, type, r->op, c->peer, r->comm, r->stream); break;
+  case NB_REDUCE: NCCL(r, ncclReduce, from, to, c->count, type, c->reduction, c->peer, r->comm, r->stream); break;
   case NB_ALL_TO_ALL: NCCL(r, ncclAlltoAll, from, to, c->count, type, r->comm, r->stream); break;
   case NB_GATHER: NCCL(r, ncclGather, from, to, c->count, type, c->peer, r->comm, r->stream); break;
   case NB_SCATTER: NCCL(r, ncclScatter, from, to, c->count, type, c->peer, r->comm, r->stream); break;
@@ -73,7 +73,7 @@ static int make_call(nb_team *t, const nb_batch *b, const nb_call *c, uint64_t s
   case NB_RECEIVE: NCCL(r, ncclRecv, to, c->count, type, c->peer, r->comm, r->stream); break;
   case NB_COPY:
     if (t->count > 1) CUDA(r, cuCtxSetCurrent, r->context);
-    CUDA(r, cuMemcpyDtoDAsync_v2, to, from, c->count * b->element_size, r->stream);
+    CUDA(r, cuMemcpyDtoDAsync_v2, to, from, c->count * c->element_size, r->stream);
     break;
   default: return give_up(t, "the NCCL backend does not know one of the batch's calls");
   }
@@ -91,7 +91,7 @@ static int issue(nb_team *t, const nb_batch *b, const nb_call *calls, uint64_t f
     int grouped = end - begin > 1 || count > 1;
     if (grouped) NCCL(NULL, ncclGroupStart, );
     for (uint64_t op = first; op < first + count; op++) {
-      for (int i = begin; i < end; i++) TRY(make_call(t, b, &calls[i], b->stride * (op % b->strides)));
+      for (int i = begin; i < end; i++) TRY(make_call(t, &calls[i], b->stride * (op % b->strides)));
     }
     if (grouped) NCCL(NULL, ncclGroupEnd, );
   }
@@ -164,10 +164,13 @@ static int time_stream(nb_team *t, nb_batch *b, const nb_call *calls) {
   return 0;
 }
 
-static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
+int nb_begin_capture(nb_team *t) {
   // NCCL may allocate while it is being captured, which the global mode forbids.
   EACH_RANK(r) CUDA(r, cuStreamBeginCapture_v2, r->stream, CAPTURE_THREAD_LOCAL);
-  for (int iter = 0; iter < b->iters; iter++) TRY(issue(t, b, calls, (uint64_t)iter * b->aggregate, b->aggregate));
+  return 0;
+}
+
+static int end_capture(nb_team *t) {
   EACH_RANK(r) CUDA(r, cuStreamEndCapture, r->stream, &r->graph);
   EACH_RANK(r) {
     CUDA(r, cuCtxSetCurrent, r->context);
@@ -175,7 +178,21 @@ static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
   }
   // Instantiating can wait for the GPU to be idle. Where threads share one, a
   // kernel that another has launched would in turn be waiting for this one's.
-  TRY(meet(t));
+  return nb_meet(t);
+}
+
+static int destroy_graphs(nb_team *t) {
+  EACH_RANK(r) {
+    CUDA(r, cuGraphExecDestroy, r->executable);
+    CUDA(r, cuGraphDestroy, r->graph);
+  }
+  return 0;
+}
+
+static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
+  TRY(nb_begin_capture(t));
+  for (int iter = 0; iter < b->iters; iter++) TRY(issue(t, b, calls, (uint64_t)iter * b->aggregate, b->aggregate));
+  TRY(end_capture(t));
   int is_slow = slow(t);
   if (b->timed) TRY(align(t, b));
   double start = now();
@@ -187,20 +204,13 @@ static int time_graph(nb_team *t, nb_batch *b, const nb_call *calls) {
   b->host = now() - start;
   TRY(nb_wait(t));
   b->total = now() - start;
-  EACH_RANK(r) {
-    CUDA(r, cuGraphExecDestroy, r->executable);
-    CUDA(r, cuGraphDestroy, r->graph);
-  }
-  return 0;
+  return destroy_graphs(t);
 }
 
 // prepare readies a rank for the batch. Its events are kept for later batches.
 static int prepare(nb_team *t, const nb_batch *b, nb_rank *r) {
   __atomic_store_n(&r->issued, 0, __ATOMIC_RELAXED);
   CUDA(r, cuCtxSetCurrent, r->context);
-  r->op = b->op;
-  const int host_immediate = 1;
-  if (b->op == NB_MUL_SUM) NCCL(r, ncclRedOpCreatePreMulSum, &r->op, &r->scalar, b->datatype, host_immediate, r->comm);
   size_t needed = b->per_iter ? (size_t)events_per_iter(b) * b->iters + 1 : 0;
   if (needed <= r->event_count) return 0;
   nb_handle *events = realloc(r->events, needed * sizeof *events);
@@ -209,15 +219,52 @@ static int prepare(nb_team *t, const nb_batch *b, nb_rank *r) {
   return 0;
 }
 
-int nb_run(nb_team *t, nb_batch *b, const nb_call *calls, float *iter_ms) {
+static int create_reductions(nb_team *t, nb_call *calls, int count) {
+  const int host_immediate = 1;
+  for (nb_call *c = calls; c < calls + count; c++) {
+    nb_rank *r = &t->ranks[c->rank];
+    c->reduction = c->op;
+    if (c->op == NB_MUL_SUM) NCCL(r, ncclRedOpCreatePreMulSum, &c->reduction, &c->scalar, c->datatype, host_immediate, r->comm);
+  }
+  return 0;
+}
+
+// NCCL has copied what it needs of a reduction by the time that a call is enqueued.
+static int destroy_reductions(nb_team *t, const nb_call *calls, int count) {
+  for (const nb_call *c = calls; c < calls + count; c++) {
+    nb_rank *r = &t->ranks[c->rank];
+    if (c->op == NB_MUL_SUM) NCCL(r, ncclRedOpDestroy, c->reduction, r->comm);
+  }
+  return 0;
+}
+
+int nb_step(nb_team *t, nb_call *calls, int count, nb_choice *choice) {
+  // The tuner cannot tell the ranks apart, so no team may still be at the step before.
+  TRY(nb_meet(t));
+  if (aborted(t)) return give_up(t, "aborted");
+  nb_steer(choice);
+  TRY(create_reductions(t, calls, count));
+  TRY(issue(t, &(nb_batch){.calls = count, .strides = 1}, calls, 0, 1));
+  return destroy_reductions(t, calls, count);
+}
+
+int nb_play_capture(nb_team *t) {
+  TRY(end_capture(t));
+  EACH_RANK(r) CUDA(r, cuGraphLaunch, r->executable, r->stream);
+  TRY(nb_wait(t));
+  return destroy_graphs(t);
+}
+
+int nb_run(nb_team *t, nb_batch *b, nb_call *calls, float *iter_ms) {
   EACH_RANK(r) TRY(prepare(t, b, r));
+  TRY(create_reductions(t, calls, b->calls));
   if (b->timed) {
     TRY(issue(t, b, calls, 0, 1));
     TRY(nb_wait(t));
   }
   TRY(b->graph ? time_graph(t, b, calls) : time_stream(t, b, calls));
+  TRY(destroy_reductions(t, calls, b->calls));
   EACH_RANK(r) {
-    if (b->op == NB_MUL_SUM) NCCL(r, ncclRedOpDestroy, r->op, r->comm);
     for (int iter = 0; b->per_iter && iter < b->iters; iter++) {
       nb_handle *pair = &r->events[events_per_iter(b) * iter];
       CUDA(r, cuEventElapsedTime, iter_ms++, pair[0], pair[1]);

@@ -4,11 +4,13 @@ package ncclbind
 import "C"
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"unsafe"
 
 	"ncclbench/bench/backend"
+	"ncclbench/bench/elem"
 )
 
 // A batch of operations under this size is short enough for the host's noise to show.
@@ -24,9 +26,13 @@ func (g *GPUs) Run(b backend.Batch) ([]backend.Timing, error) {
 	g.quiet.Between(b.Timed, b.Stirred)
 	err := g.onThreads(func(t team) error {
 		ranks := int(t.c.count)
-		calls := g.stage(b, t)
+		var calls []C.nb_call
+		for local := t.first; local < t.first+ranks; local++ {
+			g.ranks[local].fault = C.int(b.Fault(local))
+			calls = g.appendCalls(calls, t, local, b.Type, b.Op, b.Calls[local])
+		}
+		sortByStage(calls)
 		batch := C.nb_batch{
-			datatype: C.int(b.Type.Code), element_size: C.int(b.Type.Size), op: C.int(b.Op),
 			timed: flag(b.Timed), align: C.int(b.Align), iters: C.int(b.Iters), aggregate: C.int(b.Aggregate),
 			blocking: C.int(b.Blocking), graph: C.int(b.Graph), per_iter: flag(b.PerIter), calls: C.int(len(calls)),
 			stride: C.uint64_t(b.Stride), strides: C.uint64_t(b.Strides),
@@ -56,22 +62,20 @@ func (g *GPUs) Run(b backend.Batch) ([]backend.Timing, error) {
 	return timings, err
 }
 
-// stage readies a team's ranks for a batch, and lists their calls by stage.
-func (g *GPUs) stage(b backend.Batch, t team) []C.nb_call {
-	var calls []C.nb_call
-	for i := range int(t.c.count) {
-		local := t.first + i
-		r := &g.ranks[local]
-		r.scalar, r.fault = C.uint64_t(b.Type.Scalar(int(r.rank))), C.int(b.Fault(local))
-		for _, c := range b.Calls[local] {
-			calls = append(calls, C.nb_call{
-				verb: C.int(c.Verb), rank: C.int(i), peer: C.int(c.Peer), stage: C.int(c.Stage), count: C.size_t(c.Count),
-				from: C.nb_address(g.address(local, c.From)), to: C.nb_address(g.address(local, c.To)),
-			})
-		}
+// appendCalls adds a local rank's calls to its team's.
+func (g *GPUs) appendCalls(list []C.nb_call, t team, local int, typ elem.Type, op elem.Op, calls []backend.Call) []C.nb_call {
+	for _, c := range calls {
+		list = append(list, C.nb_call{
+			verb: C.int(c.Verb), rank: C.int(local - t.first), peer: C.int(c.Peer), stage: C.int64_t(c.Stage), count: C.size_t(c.Count),
+			datatype: C.int(typ.Code), element_size: C.int(typ.Size), op: C.int(op), scalar: C.uint64_t(typ.Scalar(g.group.First + local)),
+			from: C.nb_address(g.address(local, c.From)), to: C.nb_address(g.address(local, c.To)),
+		})
 	}
-	slices.SortStableFunc(calls, func(a, b C.nb_call) int { return int(a.stage - b.stage) })
-	return calls
+	return list
+}
+
+func sortByStage(calls []C.nb_call) {
+	slices.SortStableFunc(calls, func(a, b C.nb_call) int { return cmp.Compare(a.stage, b.stage) })
 }
 
 // Progress counts the operations that each rank has issued in the current batch.

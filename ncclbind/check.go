@@ -16,14 +16,28 @@ func (g *GPUs) Fill(segments [][]backend.Segment) error {
 		return err
 	}
 	defer g.inside.Unlock()
-	for rank, t := range g.singles {
-		for _, s := range segments[rank] {
-			if err := t.launch(g.ranks[rank].stream, kernels.Fill(s, g.address(rank, s.At))); err != nil {
-				return err
-			}
+	for rank := range g.singles {
+		if err := g.fill(rank, segments[rank]); err != nil {
+			return err
 		}
 	}
 	return g.all.err(C.nb_wait(g.all.c))
+}
+
+// fill enqueues the writing of a rank's segments on its stream.
+func (g *GPUs) fill(rank int, segments []backend.Segment) error {
+	for _, s := range segments {
+		if err := g.singles[rank].launch(g.ranks[rank].stream, kernels.Fill(s, g.address(rank, s.At))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check enqueues the checking of a rank's segments, into the tally at an address.
+func (g *GPUs) check(rank int, stream C.nb_handle, segments []backend.Segment, tally uint64) error {
+	address := func(p backend.Place) uint64 { return g.address(rank, p) }
+	return g.singles[rank].launch(stream, kernels.CheckAll(segments, address, tally))
 }
 
 // Check counts the wrong elements in each rank's segments. Only the count, and
@@ -42,10 +56,8 @@ func (g *GPUs) Check(segments [][]backend.Segment) ([]backend.Verdict, error) {
 		if err := t.err(C.nb_zero(t.c, tally, C.size_t(unsafe.Sizeof(kernels.Tally{})))); err != nil {
 			return nil, err
 		}
-		for i, s := range segments[rank] {
-			if err := t.launch(nil, kernels.Check(s, g.address(rank, s.At), i, uint64(tally))); err != nil {
-				return nil, err
-			}
+		if err := g.check(rank, nil, segments[rank], uint64(tally)); err != nil {
+			return nil, err
 		}
 	}
 	verdicts := make([]backend.Verdict, len(g.ranks))
@@ -54,23 +66,14 @@ func (g *GPUs) Check(segments [][]backend.Segment) ([]backend.Verdict, error) {
 		if err := t.read(unsafe.Pointer(&tally), uint64(g.ranks[rank].scratch), int64(unsafe.Sizeof(tally))); err != nil {
 			return nil, err
 		}
-		if tally.Wrong == 0 {
-			continue
-		}
-		v := backend.Verdict{Wrong: tally.Wrong}
-		v.Segment, v.Index = tally.First()
-		s := segments[rank][v.Segment]
-		size := int64(s.Stream.Size)
-		if err := t.read(unsafe.Pointer(&v.Got), g.address(rank, s.At.Plus(v.Index*size)), size); err != nil {
-			return nil, err
-		}
-		verdicts[rank] = v
+		verdicts[rank] = tally.Verdict(segments[rank])
 	}
 	return verdicts, nil
 }
 
 func (t team) launch(stream C.nb_handle, launches []kernels.Launch) error {
-	for _, l := range launches {
+	for i := range launches {
+		l := &launches[i]
 		if err := t.err(C.nb_launch(t.c, stream, C.int(l.Kernel), C.uint(l.GridX), C.uint(l.GridY), C.uint(l.Block), unsafe.Pointer(&l.Task))); err != nil {
 			return err
 		}

@@ -1,5 +1,5 @@
-// What the C core offers to Go. Every name that the linker sees starts with
-// nb_, so that none can take the place of one of NCCL's.
+// What the C core offers to Go. Every name that the linker sees, but the tuner's,
+// starts with nb_, so that none can take the place of one of NCCL's.
 #ifndef NB_CORE_H
 #define NB_CORE_H
 
@@ -14,10 +14,11 @@ typedef struct {
   nb_address buffers[2];
   nb_handle registrations[2];
   nb_address scratch; // the check's tally, then the buffers of the aligning collective
+  nb_address tallies; // one for each operation of a stream
+  size_t tally_bytes;
 
   // For the current batch.
-  int op, fault;
-  uint64_t scalar;
+  int fault;
   int64_t issued; // read by other threads
   nb_handle *events, graph, executable;
   size_t event_count;
@@ -88,7 +89,19 @@ void nb_abort(nb_team *t);
 // memory.c
 int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned block, void *task);
 int nb_zero(nb_team *t, nb_address at, size_t bytes);
+int nb_clear_tallies(nb_team *t, size_t bytes);
 int nb_read(nb_team *t, void *to, nb_address from, size_t bytes);
+
+// tuner.c. The sets are by NCCL's number for a collective, and have the bits of backend.Choices.
+enum { NB_TUNED = 5 };
+
+typedef struct {
+  unsigned turn;
+  uint64_t offered[NB_TUNED], chosen[NB_TUNED];
+} nb_choice;
+
+// nb_steer says how the process's next calls choose. With NULL that is left to NCCL.
+void nb_steer(nb_choice *choice);
 
 // batch.c. The verbs and faults have the numbers of package backend.
 enum { NB_ALL_REDUCE, NB_ALL_GATHER, NB_REDUCE_SCATTER, NB_BROADCAST, NB_REDUCE, NB_ALL_TO_ALL, NB_GATHER, NB_SCATTER, NB_SEND, NB_RECEIVE, NB_COPY };
@@ -96,13 +109,16 @@ enum { NB_HEALTHY, NB_SLOW, NB_HANG };
 enum { NB_MUL_SUM = 5 };
 
 typedef struct {
-  int verb, rank, peer, stage; // rank indexes the team's ranks
+  int verb, rank, peer; // rank indexes the team's ranks
+  int datatype, element_size, op;
+  int reduction; // what NCCL is given for op
+  uint64_t scalar;
+  int64_t stage;
   nb_address from, to;
   size_t count;
 } nb_call;
 
 typedef struct {
-  int datatype, element_size, op;
   int timed, align; // align is a verb, or -1 if the team is the whole communicator
   int iters, aggregate, blocking, graph, per_iter, calls;
   uint64_t stride, strides;
@@ -111,6 +127,11 @@ typedef struct {
 
 int nb_wait(nb_team *t);
 // calls are in order of stage. iter_ms gets each rank's iterations in turn, if per_iter is set.
-int nb_run(nb_team *t, nb_batch *b, const nb_call *calls, float *iter_ms);
+int nb_run(nb_team *t, nb_batch *b, nb_call *calls, float *iter_ms);
+// The parts of a stream, which all of a process's teams go through alike.
+int nb_meet(nb_team *t);
+int nb_step(nb_team *t, nb_call *calls, int count, nb_choice *choice);
+int nb_begin_capture(nb_team *t);
+int nb_play_capture(nb_team *t);
 
 #endif

@@ -35,6 +35,8 @@ func (g *GPUs) Lacks(feature backend.Feature) error {
 		since, present = 21100, nccl.ncclRedOpCreatePreMulSum != nil && nccl.ncclRedOpDestroy != nil
 	case backend.LocalRegistration:
 		since, present = 21900, nccl.ncclCommRegister != nil && nccl.ncclCommDeregister != nil
+	case backend.Steering:
+		since = 22200
 	case "f8e4m3", "f8e5m2":
 		since = 22400
 		for _, d := range g.devices {

@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"errors"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -81,6 +82,11 @@ func (g *GPUs) Attach(group backend.Group) ([]byte, error) {
 	}
 	defer g.inside.Unlock()
 	g.group, g.threads = group, g.teams(group.Threads)
+	if group.Steered {
+		if err := os.Setenv("NCCL_TUNER_PLUGIN", "STATIC_PLUGIN"); err != nil { // see tuner.c
+			return nil, err
+		}
+	}
 	for range group.Threads - 1 {
 		g.workers = append(g.workers, startWorker())
 	}

@@ -72,7 +72,7 @@ func TestGPUKernelsMatchThePattern(t *testing.T) { kernelsMatchThePattern(t, tru
 func TestKernelSourceMatchesThePattern(t *testing.T) { kernelsMatchThePattern(t, false) }
 
 func kernelsMatchThePattern(t *testing.T, realGPU bool) {
-	const room = 1 << 18
+	const room = 1 << 19
 	g, random := oneRank(t, realGPU, room), rand.New(rand.NewPCG(7, 7))
 	for _, typ := range elem.Types() {
 		streams := []pattern.Stream{pattern.Raw(1, typ)}
@@ -91,6 +91,26 @@ func kernelsMatchThePattern(t *testing.T, realGPU bool) {
 			}
 			fillAndCheck(t, g, typ, s, random)
 		}
+		if typ.Class == elem.Float {
+			digest(t, g, backend.Segment{At: backend.Place{Offset: typ.Size}, Count: 3001, Rows: 1, Stream: pattern.Rough(5, typ, 1)})
+		}
+	}
+	// Long runs of float sums have kernels of their own, between ends that are out of line.
+	for offset := int64(64); offset < 80; offset += 4 {
+		s := backend.Segment{At: backend.Place{Offset: offset}, Count: 22001, Rows: 3, Stride: 22001, Stream: pattern.Result(3, elem.Float32, elem.Sum, 4)}
+		fillAndCheck(t, g, elem.Float32, s, random)
+	}
+}
+
+func digest(t *testing.T, g *GPUs, s backend.Segment) {
+	var want backend.Verdict
+	for i := range s.Count {
+		want.Digest += pattern.Digest(i, s.Want(i))
+	}
+	must(t, g.Fill([][]backend.Segment{{s}}))
+	verdicts, err := g.Check([][]backend.Segment{{s}})
+	if must(t, err); verdicts[0] != want {
+		t.Fatalf("%+v: the verdict is %+v, want %+v", s, verdicts[0], want)
 	}
 }
 

@@ -3,7 +3,7 @@
 package ncclbind
 
 // #cgo CFLAGS: -O2 -Wall
-// #cgo LDFLAGS: -ldl
+// #cgo LDFLAGS: -ldl -Wl,--export-dynamic
 // #include "core.h"
 import "C"
 

@@ -129,6 +129,7 @@ static int release(nb_team *t, nb_rank *r) {
     else CUDA(r, cuMemFree_v2, r->buffers[i]);
   }
   if (r->scratch) CUDA(r, cuMemFree_v2, r->scratch);
+  if (r->tallies) CUDA(r, cuMemFree_v2, r->tallies);
   for (size_t i = 0; i < r->event_count; i++) CUDA(r, cuEventDestroy_v2, r->events[i]);
   free(r->events);
   if (r->module) CUDA(r, cuModuleUnload, r->module);

@@ -1,6 +1,9 @@
 package results
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A Row is one message size, measured out of place and in place.
 type Row struct {
@@ -26,6 +29,8 @@ type Row struct {
 	Traffic *Traffic `json:"traffic,omitempty"`
 	// Pair is set on the rows of a survey.
 	Pair *Pair `json:"pair,omitempty"`
+	// Stretch is set on the rows of a burn.
+	Stretch *Stretch `json:"stretch,omitempty"`
 }
 
 // The two placements, as every output format spells them.
@@ -55,9 +60,10 @@ type Measurement struct {
 	CPUTimeUs float64 `json:"cpu_time_us,omitempty"`
 	AlgBW     float64 `json:"algbw"`
 	BusBW     float64 `json:"busbw"`
-	// Wrong counts wrong elements over all ranks, or is Unchecked.
-	Wrong int64 `json:"wrong"`
-	// Mismatches locates wrong data on the first few ranks that had any.
+	// Wrong counts wrong elements over all ranks and checked operations, or is Unchecked.
+	Wrong      int64      `json:"wrong"`
+	Operations Operations `json:"operations,omitzero"`
+	// Mismatches locates the first few wrong results.
 	Mismatches []Mismatch `json:"mismatches,omitempty"`
 	// RankTimesUs is indexed by rank. Ranks driven by one thread share its time.
 	RankTimesUs []float64 `json:"rank_times_us,omitempty"`
@@ -69,6 +75,13 @@ type Measurement struct {
 	// order, and TimeUs and each rank's time are medians.
 	SamplesUs []float64 `json:"samples_us,omitempty"`
 	Interval  *Interval `json:"interval,omitempty"`
+}
+
+// Operations counts those that ran for a measurement, without the warm-up, and
+// those whose results were checked. It is zero where that is not known.
+type Operations struct {
+	Ran     int64 `json:"ran"`
+	Checked int64 `json:"checked"`
 }
 
 // An Interval is the 95% confidence interval of a median time.
@@ -103,7 +116,7 @@ type GroupFigures struct {
 	Wrong  int64   `json:"wrong"`
 }
 
-// A Mismatch is the first wrong element that one rank found.
+// A Mismatch is the first wrong element that one rank found after one operation.
 type Mismatch struct {
 	Rank int `json:"rank"`
 	// Region is "output", "input", "guard before the output" or "guard after the output".
@@ -112,8 +125,27 @@ type Mismatch struct {
 	Index int64  `json:"index"`
 	Want  string `json:"want"`
 	Got   string `json:"got"`
+	// Flipped has the bits in which they differ: "0x00400000".
+	Flipped string `json:"flipped,omitempty"`
 	// Wrong counts all of this rank's wrong elements.
 	Wrong int64 `json:"wrong"`
+	// Operation counts from 1 in the Batch. Both are empty where they are not known.
+	Batch     string `json:"batch,omitempty"`
+	Operation int64  `json:"operation,omitempty"`
+}
+
+// The batches of a measurement.
+const (
+	TimedBatch = "timed"
+	CheckBatch = "check"
+)
+
+// Origin is ", in operation 3 of the timed batch", or empty if that is not known.
+func (m Mismatch) Origin() string {
+	if m.Batch == "" {
+		return ""
+	}
+	return fmt.Sprintf(", in operation %d of the %s batch", m.Operation, m.Batch)
 }
 
 // Traffic gives the bytes that each rank moves in one operation, indexed by rank.

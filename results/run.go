@@ -29,6 +29,8 @@ type Run struct {
 	Inferred []string `json:"inferred,omitempty"`
 	// Survey is set when the rows are tests of pairs rather than of sizes.
 	Survey *Survey `json:"survey,omitempty"`
+	// Burn is set once a run whose Collective is BurnName has begun.
+	Burn *Burn `json:"burn,omitempty"`
 
 	// File is where the run was read from, for messages. It is not saved.
 	File string `json:"-"`
@@ -125,6 +127,8 @@ type End struct {
 	Limits      []Limit   `json:"limits,omitempty"`
 	Memory      *Memory   `json:"memory,omitempty"`
 	Suspects    []Suspect `json:"suspects,omitempty"`
+	// Unrepeatable counts a burn's sums that differed from an earlier repeat, or between ranks.
+	Unrepeatable int64 `json:"unrepeatable,omitempty"`
 	// Notes are remarks that could be made only after measuring.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -139,7 +143,7 @@ func (e End) Passed() bool {
 			return false
 		}
 	}
-	return e.Failure == "" && e.OutOfBounds == 0 && !e.BelowFloor() && len(e.Suspects) == 0
+	return e.Failure == "" && e.OutOfBounds == 0 && !e.BelowFloor() && len(e.Suspects) == 0 && e.Unrepeatable == 0
 }
 
 // A Limit is the outcome of one --min-busbw or --max-latency.

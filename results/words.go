@@ -108,3 +108,6 @@ func PlainLines(text string) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// Bits writes the bits of an element of so many bytes: "0x00400000".
+func Bits(bits uint64, bytes int64) string { return fmt.Sprintf("0x%0*x", 2*bytes, bits) }

@@ -64,6 +64,8 @@ const (
 	AggregatedSends   Feature = "several sends to one peer in a group"
 	// RootedCalls stands for the AllToAll, Gather and Scatter calls.
 	RootedCalls Feature = "calls for alltoall, gather and scatter"
+	// Steering is what Group.Steered asks for.
+	Steering Feature = "a way to choose its algorithm and protocol"
 )
 
 // A Group is the communicator that this process's ranks belong to.
@@ -82,6 +84,8 @@ type Group struct {
 	OneHost bool
 	// Peers is the most ranks that one will send to or receive from; 0 if any.
 	Peers int
+	// Steered lets a Streamer choose NCCL's algorithm and protocol, in place of any tuner plugin.
+	Steered bool
 }
 
 // A Buffer is one of a rank's two allocations.
@@ -131,6 +135,8 @@ type Call struct {
 	// Stage orders the calls: those of one stage form one NCCL group. A rank's
 	// calls are listed by rising stage.
 	Stage int
+	// Operation numbers the call's operation, in a list that holds several.
+	Operation int
 }
 
 // A Batch repeats one operation.
@@ -208,4 +214,6 @@ type Verdict struct {
 	Segment int
 	Index   int64
 	Got     uint64
+	// Digest is a hash of the segments of a pattern.Rough stream, which have no right value.
+	Digest uint64
 }

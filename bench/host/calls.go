@@ -8,13 +8,13 @@ import (
 	"ncclbench/bench/elem"
 )
 
-// operate carries out one operation. Within a stage a rank sends before it
-// receives, and at most one message to each peer, so nobody waits in a circle.
+// operate makes a list of calls. Within an operation's stage a rank sends
+// before it receives, and at most one message to each peer, so nobody waits in a circle.
 func (r *rank) operate(b *backend.Batch, calls []backend.Call, shift int64) error {
 	r.issued.Add(1)
 	for len(calls) > 0 {
 		end := 1
-		for end < len(calls) && calls[end].Stage == calls[0].Stage {
+		for end < len(calls) && calls[end].Stage == calls[0].Stage && calls[end].Operation == calls[0].Operation {
 			end++
 		}
 		for _, receiving := range []bool{false, true} {

@@ -31,6 +31,8 @@ type rank struct {
 	post      *post
 	buffers   [2][]byte
 	issued    atomic.Int64
+	// words has the right values of one stretch.
+	words [2 * stretch]uint32
 }
 
 // Open returns a backend with a rank for each device number, which is only a label.
@@ -51,7 +53,7 @@ func (c *CPUs) Devices() []backend.Device { return c.devices }
 func (c *CPUs) Lacks(feature backend.Feature) error {
 	switch feature {
 	case backend.Graphs, backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows,
-		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls:
+		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls, backend.Steering:
 		return fmt.Errorf("the CPU backend lacks %s", feature)
 	case backend.ParallelInit, backend.SoloFP8Scaling, backend.AggregatedSends:
 		return nil

@@ -24,6 +24,7 @@ const (
 	boundedSum             // sums that must not round or overflow
 	product
 	extreme
+	rough // floats whose sum rounds
 )
 
 // result is the Rank of a stream that holds a reduction's outcome.
@@ -48,9 +49,10 @@ type Stream struct {
 	// Window is how many ranks add to one element of a bounded sum.
 	Window uint32
 	// Range is a bounded sum's mean term, a power of two, or a product's or an
-	// extreme's number of values.
+	// extreme's number of values, or a rough float's least exponent.
 	Range uint32
-	// Shift reduces 32 random bits to a number below a bounded sum's Range.
+	// Shift reduces 32 random bits to a number below a bounded sum's Range. It is
+	// also the width of a rough float's fraction.
 	Shift uint32
 	// Divisor divides an integer result.
 	Divisor uint32
@@ -90,6 +92,20 @@ func Result(seed uint64, t elem.Type, op elem.Op, ranks int) Stream {
 	}
 	return s
 }
+
+// Rough is one rank's share of floats whose sum rounds, and so depends on the order
+// of its terms. There is no right result: a check gives a Digest of what it finds.
+func Rough(seed uint64, t elem.Type, rank int) Stream {
+	s := Raw(mix64(seed)+uint64(rank), t)
+	s.Kind, s.Range, s.Shift = rough, uint32(t.Bias()-3), uint32(t.Precision-1)
+	return s
+}
+
+// Digests reports whether the stream is a Rough one.
+func (s *Stream) Digests() bool { return s.Kind == rough }
+
+// Digest is what one element adds to the hash of a sequence.
+func Digest(position int64, bits uint64) uint64 { return mix64(uint64(position+1)*golden + bits) }
 
 // Blind reports whether the type is too narrow to hold anything but zero as an
 // average over so many ranks, so that a lost contribution cannot show.

@@ -39,6 +39,10 @@ func (s *Stream) At(i int64) uint64 {
 		return s.product(spread, hash, place) & mask
 	case extreme:
 		return s.extreme(hash, place) & mask
+	case rough:
+		// Any sign and fraction, and one of four exponents.
+		random := mix64(spread)
+		return random&(4<<s.Shift-1) + uint64(s.Range)<<s.Shift | random>>63<<(8*s.Size-1)
 	}
 	if s.Size == 8 {
 		return mix64(spread)

@@ -59,7 +59,7 @@ func (o *observer) Describe(run *results.Run) error {
 		}
 		c := o.placement.Context
 		c.SetupUs, c.Injected = run.Context.SetupUs, run.Context.Injected
-		if links := o.placement.Links; links != nil {
+		if links := o.placement.Links; links != nil && run.Burn == nil {
 			c.Ceiling = new(links.Ceiling(run.Collective, c.Ranks))
 		}
 		var slowdowns []string
@@ -74,7 +74,9 @@ func (o *observer) Describe(run *results.Run) error {
 		if i := slices.IndexFunc(all, func(l local) bool { return l.NoTelemetry != "" }); i >= 0 {
 			run.Notes = append(run.Notes, all[i].NoTelemetry)
 		}
-		run.Program = cmp.Or(opts.Program, run.Collective+"_perf")
+		if run.Burn == nil {
+			run.Program = cmp.Or(opts.Program, run.Collective+"_perf")
+		}
 		return nil
 	})
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,15 @@ import (
 // Writing enters the phase in which results are written. It has no deadline: a pager may take its time.
 func (p *Process) Writing() {
 	p.Enter(launcher.Phase{Kind: launcher.Unbounded, Name: "the writing of results"})
+}
+
+// Conclude closes the Outputs on process 0 after a workload that ran to its end and returned err.
+func (p *Process) Conclude(err error) error {
+	if p.Index != 0 || err != nil && ExitCode(err) != ExitCheckFailed {
+		return err
+	}
+	p.Writing()
+	return cmp.Or(p.Outputs.Close(), err)
 }
 
 // Outputs sends records to every place that they were asked for. The sweep

@@ -35,10 +35,13 @@ func (r *recorder) Row(row results.Row) error {
 		if len(m.Mismatches) > 0 {
 			wrong := m.Mismatches[0]
 			at := r.run.Context.Ranks[wrong.Rank]
-			r.complain("rank %d on %s (GPU %d) has wrong data after %s of %s, %s %s, %s\nelement %d of its %s should be %s, and is %s\n"+
-				"\"ncclbench locate\" tests the GPUs in pairs, and \"ncclbench doctor\" checks the machine",
-				at.Rank, at.Host, at.Device, r.run.Collective, results.Bytes(row.Size), row.Type, row.Op, placement, wrong.Index, wrong.Region, wrong.Want, wrong.Got)
+			r.complain("rank %d on %s (GPU %d) has wrong data after %s of %s, %s %s, %s\nelement %d of its %s should be %s, and is %s%s\n"+
+				"\"ncclbench burn\" checks every operation, \"ncclbench locate\" tests the GPUs in pairs, and \"ncclbench doctor\" checks the machine",
+				at.Rank, at.Host, at.Device, r.run.Collective, results.Bytes(row.Size), row.Type, row.Op, placement, wrong.Index, wrong.Region, wrong.Want, wrong.Got, wrong.Origin())
 		}
+	}
+	if s := row.Stretch; s != nil && len(s.Errors) > 0 {
+		r.complain("wrong data on %s", s.Errors[0].Where())
 	}
 	r.process.Writing()
 	return r.process.Outputs.Row(row)
@@ -49,6 +52,9 @@ func (r *recorder) End(end results.End) error {
 		if !l.Held {
 			r.complain("%s missed %s: %s", r.run.Collective, l.Rule, l.Worst)
 		}
+	}
+	if end.Unrepeatable > 0 {
+		r.complain("the same sums did not always give the same bits")
 	}
 	if end.BelowFloor() {
 		r.complain("%s averaged %.4g GB/s of bus bandwidth, under 90%% of NCCL_TESTS_MIN_BW=%g", r.run.Collective, end.AvgBusBW, end.MinAvgBusBW)

@@ -20,6 +20,13 @@ func (p *Process) Sweep() error {
 	if err := p.Options.Settle(); err != nil {
 		return err
 	}
+	return p.measure(func(session *bench.Session, o *observer, records results.Writer) (bool, error) {
+		return session.Run(o, records)
+	})
+}
+
+// measure sets a session up, runs a workload on it, and takes it down.
+func (p *Process) measure(work func(*bench.Session, *observer, results.Writer) (passed bool, err error)) error {
 	o := &observer{process: p}
 	session, err := p.setUp(o)
 	if err != nil {
@@ -27,7 +34,7 @@ func (p *Process) Sweep() error {
 	}
 	o.awaitTelemetry()
 	records := &recorder{process: p, observer: o}
-	passed, err := session.Run(o, records)
+	passed, err := work(session, o, records)
 	if err != nil {
 		return err
 	}
@@ -74,7 +81,7 @@ func (p *Process) setUp(o *observer) (_ *bench.Session, err error) {
 		opts.warn("%s", warning)
 	}
 	at.Context.Env = results.FilterEnv(o.capture.Environ())
-	o.Next(opts.Collectives[0].Name)
+	o.Next(opts.firstRun())
 	b := at.openBackend()
 	p.failures.adopt(b)
 	return bench.Open(opts.Config, benchJob{p.Job}, b, bench.Layout{Groups: opts.Split.Groups(p.Size), OneHost: p.Hosts == 1})

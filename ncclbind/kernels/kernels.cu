@@ -38,27 +38,33 @@ typedef u32 cell __attribute__((vector_size(16)));
 typedef u64 halves __attribute__((vector_size(16)));
 
 struct findings {
-  u64 wrong, first;
+  u64 wrong, first, got, digest;
 };
 
 INLINE void judge(struct findings *f, const struct stream *s, u64 want, u64 got, u64 index) {
   if (accepts(s, want, got)) return;
   f->wrong++;
-  if (index < f->first) f->first = index;
+  if (index < f->first) f->first = index, f->got = got;
 }
 
+// report adds to the tally, which is laid out like Tally in kernels.go.
 INLINE void report(const struct task *t, const struct findings *f) {
+  u64 *tally = (u64 *)t->tally;
+  if (f->digest) ATOMIC_ADD(tally + 2, f->digest);
   if (f->wrong == 0) return;
-  ATOMIC_ADD((u64 *)t->tally, f->wrong);
+  ATOMIC_ADD(tally, f->wrong);
   // The greatest complement is the least key, and lets the tally start at zero.
-  ATOMIC_MAX((u64 *)t->tally + 1, ~(t->key + f->first));
+  u64 order = ~(t->key + f->first);
+  ATOMIC_MAX(tally + 1, order);
+  // The buffer may be used again before the host looks, so four copies of it carry the element's bits.
+  for (int i = 0; i < 4; i++) ATOMIC_MAX(tally + 3 + i, order << 16 | (f->got >> 16 * i & 0xffff));
 }
 
 // visit fills or checks any task. A row's first and last cells may be partial,
 // and are then touched a byte at a time.
 INLINE void visit(const struct task *t, int checking) {
   const struct stream *s = &t->stream;
-  struct findings f = {0, ~0ull};
+  struct findings f = {0, ~0ull, 0, 0};
   u32 width = 8 * s->size, log = (s->size >> 1) - (s->size >> 3);
   PRAGMA(unroll 1)
   for (u64 row = FIRST_ROW; row < t->rows; row += ROW_STEP) {
@@ -79,8 +85,9 @@ INLINE void visit(const struct task *t, int checking) {
       }
       PRAGMA(unroll 1)
       for (u32 bit = 8 * from; bit < 8 * to; bit += width, i++) {
-        u64 want = element(s, t->first + row * t->stride + i);
-        if (checking) judge(&f, s, want, (bit < 64 ? low : high) >> (bit & 63) & mask_of(s), row * t->count + i);
+        u64 want = element(s, t->first + row * t->stride + i), got = (bit < 64 ? low : high) >> (bit & 63) & mask_of(s);
+        if (checking && s->kind == ROUGH) f.digest += digest(t->key + row * t->count + i, got);
+        else if (checking) judge(&f, s, want, got, row * t->count + i);
         else if (bit < 64) low |= want << bit;
         else high |= want << (bit & 63);
       }
@@ -103,7 +110,7 @@ INLINE void visit(const struct task *t, int checking) {
 INLINE void visit_float_sum(const struct task *t, int checking) {
   struct stream s = t->stream;
   s.kind = BOUNDED_SUM, s.size = 4, s.cls = FLOAT, s.rebias = 1, s.narrow = 0, s.inexact = 0;
-  struct findings f = {0, ~0ull};
+  struct findings f = {0, ~0ull, 0, 0};
   PRAGMA(unroll 1)
   for (u64 i = 4 * THREAD; i < t->count; i += 4 * THREADS) {
     GLOBAL cell *at = (GLOBAL cell *)(t->address + 4 * i);

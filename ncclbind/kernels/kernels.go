@@ -35,14 +35,46 @@ type Launch struct {
 
 // A Tally is what the check kernels add up in device memory, from zero.
 type Tally struct {
-	Wrong     int64
-	firstFlip uint64
+	Wrong             int64
+	firstFlip, digest uint64
+	got               [4]uint64
 }
 
-// indexBits leaves room for 2^44 elements in each of a million segments.
+// Verdict reads the tally of the segments that were given to CheckAll.
+func (t Tally) Verdict(segments []backend.Segment) backend.Verdict {
+	v := backend.Verdict{Wrong: t.Wrong, Digest: t.digest}
+	if t.Wrong == 0 {
+		return v
+	}
+	for i, word := range t.got {
+		v.Got |= word & 0xffff << (16 * i)
+	}
+	for v.Index = int64(^t.firstFlip); v.Segment < len(segments)-1; v.Segment++ {
+		length := segments[v.Segment].Count * segments[v.Segment].Rows
+		if v.Index < length {
+			break
+		}
+		v.Index -= length
+	}
+	return v
+}
+
+// CheckAll returns the launches that add the segments' wrong elements to the Tally at the address tally.
+func CheckAll(segments []backend.Segment, address func(backend.Place) uint64, tally uint64) (list []Launch) {
+	var before uint64
+	for _, s := range segments {
+		list = append(list, launches(1, s, Task{address: address(s.At), key: before, tally: tally})...)
+		before += uint64(s.Count * s.Rows)
+	}
+	return list
+}
+
+// indexBits is the room for an element's index under the number that Check is given.
 const indexBits = 44
 
-// First locates the first wrong element, if there is any.
+// First locates the first wrong element of segments that were given to Check.
+//
+// Deprecated: use Verdict, with CheckAll.
 func (t Tally) First() (segment int, index int64) {
 	return int(^t.firstFlip >> indexBits), int64(^t.firstFlip & (1<<indexBits - 1))
 }
@@ -58,18 +90,31 @@ func Fill(s backend.Segment, address uint64) []Launch {
 
 // Check returns the launches that add a segment's wrong elements to the Tally
 // at the address tally. The segments that share one are numbered from 0.
+//
+// Deprecated: use CheckAll.
 func Check(s backend.Segment, address uint64, number int, tally uint64) []Launch {
 	return launches(1, s, Task{address: address, key: uint64(number) << indexBits, tally: tally})
 }
 
 func launches(kernel int, s backend.Segment, task Task) (list []Launch) {
 	task.stream, task.count, task.rows, task.first, task.stride = s.Stream, s.Count, s.Rows, s.First, s.Stride
-	if whole := s.Count &^ 3; s.Stream.ExactFloat32Sum() && s.Rows == 1 && task.address%16 == 0 && whole > 0 {
-		bulk := task
-		bulk.count = whole
-		list = append(list, launch(kernel+2, bulk))
-		task.address, task.key = task.address+uint64(4*whole), task.key+uint64(whole)
-		task.count, task.first = task.count-whole, task.first+whole
+	if s.Stride == s.Count {
+		task.count, task.rows = s.Count*s.Rows, 1
+	}
+	// The fast kernels take whole cells. The ends are worth launches of their own only beside a long middle.
+	const long = 1 << 16
+	head := int64(-task.address % 16 / 4)
+	if s.Stream.ExactFloat32Sum() && task.rows == 1 && (task.count >= long || head == 0 && task.count%4 == 0) {
+		take := func(kernel int, count int64) {
+			part := task
+			if part.count = count; count > 0 {
+				list = append(list, launch(kernel, part))
+			}
+			task.address, task.key = task.address+uint64(4*count), task.key+uint64(count)
+			task.count, task.first = task.count-count, task.first+count
+		}
+		take(kernel, head)
+		take(kernel+2, task.count&^3)
 	}
 	if task.count > 0 && task.rows > 0 {
 		list = append(list, launch(kernel, task))

@@ -4,7 +4,7 @@
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-enum { RAW, WRAP_SUM, BOUNDED_SUM, PRODUCT, EXTREME };
+enum { RAW, WRAP_SUM, BOUNDED_SUM, PRODUCT, EXTREME, ROUGH };
 enum { UNSIGNED, SIGNED, FLOAT };
 enum { RESULT = -1 };
 
@@ -82,6 +82,12 @@ INLINE u64 extreme(const struct stream *s, u32 hash, u32 place) {
   return s->size == 8 ? (u64)value << 32 : value;
 }
 
+INLINE u64 rough(const struct stream *s, u64 random) {
+  return ((random & ((4ull << s->shift) - 1)) + ((u64)s->range << s->shift)) | random >> 63 << (8 * s->size - 1);
+}
+
+INLINE u64 digest(u64 position, u64 bits) { return mix64((position + 1) * 0x9e3779b97f4a7c15ull + bits); }
+
 INLINE u64 element(const struct stream *s, u64 i) {
   u64 spread = i * 0x9e3779b97f4a7c15ull + s->seed;
   u32 hash = mix32((u32)(spread >> 32));
@@ -92,6 +98,7 @@ INLINE u64 element(const struct stream *s, u64 i) {
   case BOUNDED_SUM: return bounded_sum(s, hash, place) & mask_of(s);
   case PRODUCT: return product(s, spread, hash, place) & mask_of(s);
   case EXTREME: return extreme(s, hash, place) & mask_of(s);
+  case ROUGH: return rough(s, mix64(spread));
   }
   return s->size == 8 ? mix64(spread) : hash >> (32 - 8 * s->size);
 }

@@ -48,7 +48,7 @@ func Build(dir string) error {
 		"nosend": {"-DncclSend=absent"},
 		"nccl1":  {"-DOLD", "-DncclGroupStart=absent1", "-DncclGetVersion=absent2"},
 	} {
-		if err := compile(filepath.Join(folder, "libnccl.so.2"), []string{"nccl.c"}, append(flags, filepath.Join(dir, "libcuda.so.1"), "-Wl,-rpath,"+dir)...); err != nil {
+		if err := compile(filepath.Join(folder, "libnccl.so.2"), []string{"nccl.c"}, append(flags, filepath.Join(dir, "libcuda.so.1"), "-Wl,-rpath,"+dir, "-ldl")...); err != nil {
 			return err
 		}
 	}

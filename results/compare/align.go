@@ -7,6 +7,7 @@ import (
 	"ncclbench/results"
 	"ncclbench/results/internal/describe"
 	"ncclbench/results/internal/shape"
+	"ncclbench/results/internal/soak"
 )
 
 // align returns copies of both sides' runs, relabelled so that what is to be
@@ -70,6 +71,11 @@ func (r *Result) sweeps(side Side) []*results.Run {
 	for _, run := range side.Runs {
 		if run.Survey != nil {
 			r.notef("%s holds a survey by locate, which is not compared", side.Name)
+			continue
+		}
+		if run.Collective == results.BurnName {
+			account := soak.Of(run, run.End)
+			r.notef("%s holds a burn, which is not compared (%s: %s)", side.Name, account.Verdict, account.Reason)
 			continue
 		}
 		clone := *run

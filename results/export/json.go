@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"ncclbench/results"
+	"ncclbench/results/internal/soak"
 	"ncclbench/results/store"
 )
 
@@ -52,7 +53,15 @@ func (e *jsonEncoder) end(run *subject, end *results.End) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(e.out, "\n],\"complete\":%t,\"end\":%s,\"validation\":%q}", end != nil && end.Failure == "", text, run.checks.Outcome(end))
+	fmt.Fprintf(e.out, "\n],\"complete\":%t,\"end\":%s,\"validation\":%q", end != nil && end.Failure == "", text, run.checks.Outcome(end))
+	if run.isBurn() {
+		account := soak.Of(&run.Run, end)
+		if text, err = json.Marshal(account.Reason); err != nil {
+			return err
+		}
+		fmt.Fprintf(e.out, `,"verdict":%q,"reason":%s`, account.Verdict, text)
+	}
+	fmt.Fprint(e.out, "}")
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"ncclbench/results"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/internal/soak"
 )
 
 type junitSuite struct {
@@ -82,6 +83,9 @@ func (e *junitEncoder) row(run *subject, row results.Row) error {
 	if len(e.suite.Cases) >= mostCases {
 		return tooMany(mostCases, "test cases of one run")
 	}
+	if run.isBurn() {
+		return nil // it is one case
+	}
 	if p := row.Pair; p != nil {
 		if c, _ := e.find(run, describe.Pair(run.Survey, *p)); p.Outcome != results.PairOK {
 			c.Failure = &junitMessage{strings.TrimSuffix(p.Outcome+": "+p.Detail, ": ")}
@@ -113,6 +117,13 @@ func (e *junitEncoder) end(run *subject, end *results.End) error {
 	notes := slices.Concat(describe.Caveats(run.Context), run.Notes)
 	if end != nil {
 		notes = append(notes, end.Notes...)
+	}
+	if run.isBurn() {
+		account := soak.Of(&run.Run, end)
+		notes = []string{account.Verdict + ": " + account.Reason}
+		for _, fact := range account.Facts {
+			notes = append(notes, fact.Name+": "+fact.Value)
+		}
 	}
 	whole.Out = strings.Join(notes, "\n")
 	return e.suite.write(e.out)

@@ -10,6 +10,7 @@ import (
 
 	"ncclbench/results"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/internal/soak"
 )
 
 type markdownEncoder struct{ out *bufio.Writer }
@@ -44,6 +45,9 @@ func (e markdownEncoder) bullets(label string, items []string) {
 
 func (e markdownEncoder) begin(run *subject) error {
 	fmt.Fprintf(e.out, "## Run %d: %s\n\n", run.number, literal(describe.Collective(run.Collective)))
+	if run.isBurn() {
+		return nil
+	}
 	facts := describe.Facts(&run.Run)
 	if run.Variant != "" {
 		facts = slices.Insert(facts, 0, describe.Fact{Name: "variant", Value: run.Variant})
@@ -62,6 +66,9 @@ func (e markdownEncoder) begin(run *subject) error {
 }
 
 func (e markdownEncoder) row(run *subject, row results.Row) error {
+	if run.isBurn() {
+		return nil
+	}
 	key := []string{strconv.FormatInt(row.Size, 10), strconv.FormatInt(row.Count, 10), row.Type, row.Op, strconv.Itoa(row.Root)}
 	remarks := describe.Disturbances(row)
 	if row.Algo != nil {
@@ -88,6 +95,10 @@ func (e markdownEncoder) row(run *subject, row results.Row) error {
 }
 
 func (e markdownEncoder) end(run *subject, end *results.End) error {
+	if run.isBurn() {
+		e.burn(soak.Of(&run.Run, end))
+		return nil
+	}
 	fmt.Fprintln(e.out)
 	problems := describe.Problems(&run.Run, end, run.checks)
 	e.bullets("**FAILED**", problems)
@@ -97,6 +108,9 @@ func (e markdownEncoder) end(run *subject, end *results.End) error {
 			outcome = "Finished, but its data was **not checked**"
 		}
 		fmt.Fprintf(e.out, "- %s, with an average bus bandwidth of %s GB/s\n", outcome, describe.Figure(end.AvgBusBW))
+	}
+	if coverage := run.checks.Coverage(); coverage != "" {
+		e.bullets("Checked", []string{coverage})
 	}
 	if end != nil {
 		e.bullets("Note", end.Notes)

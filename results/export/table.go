@@ -5,6 +5,7 @@ import (
 
 	"ncclbench/results"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/internal/soak"
 	"ncclbench/results/matrix"
 	"ncclbench/results/table"
 )
@@ -15,6 +16,9 @@ type tableEncoder struct {
 }
 
 func (e *tableEncoder) begin(run *subject) error {
+	if run.isBurn() {
+		return nil
+	}
 	e.w = table.New(e.out)
 	if run.Survey != nil {
 		e.w = matrix.New(e.out, 0)
@@ -22,9 +26,17 @@ func (e *tableEncoder) begin(run *subject) error {
 	return e.w.Begin(&run.Run)
 }
 
-func (e *tableEncoder) row(_ *subject, row results.Row) error { return e.w.Row(row) }
+func (e *tableEncoder) row(run *subject, row results.Row) error {
+	if run.isBurn() {
+		return nil
+	}
+	return e.w.Row(row)
+}
 
-func (e *tableEncoder) end(_ *subject, end *results.End) error {
+func (e *tableEncoder) end(run *subject, end *results.End) error {
+	if run.isBurn() {
+		return writeBurn(e.out, soak.Of(&run.Run, end))
+	}
 	if end == nil {
 		end = &results.End{Failure: describe.Incomplete}
 	}

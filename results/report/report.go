@@ -33,6 +33,7 @@ type page struct {
 	Notes    [][]string
 	Sweeps   []*sweep
 	Surveys  []survey
+	Burns    []burn
 	Rankings []table
 	Costs    []table
 	Context  table
@@ -74,8 +75,12 @@ func textRow(class string, texts ...string) tableRow {
 func WriteRuns(w io.Writer, runs []*results.Run) error {
 	p := page{Title: "ncclbench report", Verdict: "PASS"}
 	failed, unchecked := 0, 0
+	var all describe.Checks
 	for i, run := range runs {
 		checks := describe.ChecksOf(run)
+		for _, row := range run.Rows {
+			all.Add(row)
+		}
 		problems := describe.Problems(run, run.End, checks)
 		if len(problems) > 0 {
 			failed++
@@ -88,6 +93,9 @@ func WriteRuns(w io.Writer, runs []*results.Run) error {
 		p.note(describe.Caveats(run.Context)...)
 		p.noteRun(run)
 	}
+	if coverage := all.Coverage(); coverage != "" {
+		p.note("Checked: " + coverage)
+	}
 	p.Reason = results.Count(len(runs), "run") + " finished, and every check held"
 	if unchecked > 0 {
 		p.Verdict, p.Reason = "UNCHECKED", fmt.Sprintf("%s finished, but the data of %d was not checked", results.Count(len(runs), "run"), unchecked)
@@ -97,6 +105,9 @@ func WriteRuns(w io.Writer, runs []*results.Run) error {
 	}
 	if err := p.draw(groupRuns(runs), nil); err != nil {
 		return err
+	}
+	if len(runs) == 1 && len(p.Burns) == 1 {
+		p.Reason, p.Findings = p.Burns[0].Reason, nil
 	}
 	for _, s := range p.Sweeps {
 		p.note(s.doubts...)
@@ -172,6 +183,9 @@ func (p *page) draw(sides []compare.Side, c *compare.Comparison) (err error) {
 	for _, side := range sides {
 		p.Context.Titles, sets = append(p.Context.Titles, side.Name), append(sets, side.Runs)
 		for _, run := range side.Runs {
+			if run.Collective == results.BurnName {
+				p.Burns = append(p.Burns, burnOf(run))
+			}
 			if run.Survey == nil {
 				continue
 			}

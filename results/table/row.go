@@ -161,16 +161,21 @@ func cell(text string) string {
 // mismatches says where the wrong data of a row is.
 func (t *writer) mismatches(row results.Row) {
 	for placement, m := range row.Placements {
+		unlisted := m.Wrong
 		for _, bad := range m.Mismatches {
+			unlisted -= bad.Wrong
 			where := "rank " + strconv.Itoa(bad.Rank)
 			for _, r := range t.run.Context.Ranks {
 				if r.Rank == bad.Rank && r.Host != "" {
 					where += " on " + r.Host
 				}
 			}
-			t.comment("Wrong data (%s): %s, %s, first at index %d: wanted %s, found %s (%s)",
+			t.comment("Wrong data (%s): %s, %s, first at index %d: wanted %s, found %s (%s)%s",
 				strings.ReplaceAll(placement, "-", " "), where, bad.Region, bad.Index, bad.Want, bad.Got,
-				results.Count(bad.Wrong, "wrong element"))
+				results.Count(bad.Wrong, "wrong element"), bad.Origin())
+		}
+		if len(m.Mismatches) > 0 && unlisted > 0 {
+			t.comment("Wrong data (%s): %s more, in other operations or ranks", strings.ReplaceAll(placement, "-", " "), results.Count(unlisted, "element"))
 		}
 	}
 }

@@ -62,7 +62,7 @@ Examples:
 
 func init() {
 	cobra.EnableCommandSorting = false
-	cobra.AddTemplateFunc("flags", flags.Help)
+	cobra.AddTemplateFunc("flags", flagHelp)
 }
 
 func newRoot(c *console.Console) *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ncclbench/cmd/internal/command/ab"
+	"ncclbench/cmd/internal/command/burn"
 	"ncclbench/cmd/internal/command/compare"
 	"ncclbench/cmd/internal/command/completion"
 	"ncclbench/cmd/internal/command/doctor"
@@ -25,7 +26,7 @@ type group struct {
 // commands lists what ncclbench can do, in the order of its help.
 func commands(c *console.Console) []group {
 	return []group{
-		{"Measure", []*cobra.Command{run.New(c)}},
+		{"Measure", []*cobra.Command{run.New(c), burn.New(c)}},
 		{"Decide", []*cobra.Command{ab.New(c), compare.New(c)}},
 		{"Diagnose", []*cobra.Command{doctor.New(c), explain.New(c), locate.New(c)}},
 		{"Read", []*cobra.Command{show.New(c), report.New(c)}},

@@ -39,6 +39,20 @@ func (c *Console) Progress(what string, share float64, left time.Duration) {
 	c.draw(fmt.Sprintf("%s, about %v left", what, left.Round(time.Second)), 100, min(int(100*share), 99))
 }
 
+// LongProgress is Progress for work that may print nothing else for hours. With no terminal it writes a line a minute.
+func (c *Console) LongProgress() func(what string, share float64, left time.Duration) {
+	if c.progress != nil {
+		return c.Progress
+	}
+	said := time.Now()
+	return func(what string, _ float64, left time.Duration) {
+		if time.Since(said) >= time.Minute && left >= time.Second {
+			said = time.Now()
+			c.Say(fmt.Sprintf("%s, %v left", what, left.Round(time.Second)))
+		}
+	}
+}
+
 // Busy shows work of unknown length.
 func (c *Console) Busy(what string) { c.draw(what, -1, 0) }
 

@@ -95,6 +95,14 @@ func Group(cmd *cobra.Command, heading string, define func()) {
 	annotate(cmd, groupAnnotation, heading, define)
 }
 
+// Heading is the one that a flag is filed under.
+func Heading(f *pflag.Flag) string {
+	if named := f.Annotations[groupAnnotation]; named != nil {
+		return named[0]
+	}
+	return "Flags"
+}
+
 // A Scope is a set of flags that a command can pass on to its workers. A flag
 // with none, such as one of a command's own, is never passed on.
 type Scope string

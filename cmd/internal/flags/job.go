@@ -150,3 +150,16 @@ func (f *Job) countProcs() error {
 	o.Job.Procs = gpus / o.Ranks()
 	return nil
 }
+
+// IdleFlags has a note for each flag that was given and does nothing.
+func (f *Job) IdleFlags() (notes []string) {
+	if f.cmd.Flags().Changed("device_cta_count") {
+		notes = append(notes, "-V applies only to the kernels of -D, so it has no effect.")
+	}
+	for _, name := range []string{"nccl", "share-gpu", "show-algo"} {
+		if !f.options.OnGPUs() && f.cmd.Flags().Changed(name) {
+			notes = append(notes, "--"+name+" has no effect on the CPU backend.")
+		}
+	}
+	return notes
+}

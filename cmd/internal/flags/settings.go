@@ -17,8 +17,12 @@ import (
 
 // declareTopic adds a flag for each of the config's settings of one topic.
 func declareTopic(cmd *cobra.Command, c *bench.Config, topic string) {
+	declareSettings(cmd, c, func(s bench.Setting) bool { return s.Topic == topic })
+}
+
+func declareSettings(cmd *cobra.Command, c *bench.Config, wanted func(bench.Setting) bool) {
 	for _, s := range c.Table() {
-		if s.Topic != topic {
+		if !wanted(s) {
 			continue
 		}
 		// nccl-tests' switches take a number, and ours do not.
@@ -33,8 +37,8 @@ func declareTopic(cmd *cobra.Command, c *bench.Config, topic string) {
 }
 
 func defaultText(s bench.Setting) string {
-	if bytes, ok := s.Default.(int); ok && s.Unit == bench.UnitBytes {
-		return strings.NewReplacer(" ", "", "iB", "").Replace(results.Bytes(int64(bytes)))
+	if bytes, ok := s.Field.(*int64); ok && s.Unit == bench.UnitBytes {
+		return strings.NewReplacer(" ", "", "iB", "", "B", "").Replace(results.Bytes(*bytes))
 	}
 	if s.Default == nil {
 		return ""

@@ -34,13 +34,28 @@ func DeclareSweep(cmd *cobra.Command, c *bench.Config) *Sweep {
 		})
 		declareUnsupported(fs)
 	})
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return cobra.NoFileCompletions(cmd, args, typed)
-		}
-		return Offer(collectiveWords()...)(cmd, args, typed)
-	}
+	cmd.ValidArgsFunction = offerCollectives
 	return f
+}
+
+// DeclareSome is DeclareSweep for a command that takes only some of the settings, listed under one heading.
+func DeclareSome(cmd *cobra.Command, c *bench.Config, heading string, names ...string) *Sweep {
+	scoped(cmd, OfSweep, func() {
+		Group(cmd, heading, func() {
+			for _, name := range names {
+				declareSettings(cmd, c, func(s bench.Setting) bool { return s.Name == name })
+			}
+		})
+	})
+	cmd.ValidArgsFunction = offerCollectives
+	return &Sweep{cmd: cmd, config: c}
+}
+
+func offerCollectives(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return cobra.NoFileCompletions(cmd, args, typed)
+	}
+	return Offer(collectiveWords()...)(cmd, args, typed)
 }
 
 // declareUnsupported lets nccl-tests' remaining flags be refused with a reason, rather than as unknown.

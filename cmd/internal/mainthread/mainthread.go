@@ -4,7 +4,12 @@
 // as NCCL's time.
 package mainthread
 
-import "runtime"
+import (
+	"runtime"
+
+	"ncclbench/bench/run"
+	"ncclbench/ncclbind/gpuinfo"
+)
 
 // Locking here, and only here, keeps the main goroutine on the main thread.
 func init() { runtime.LockOSThread() }
@@ -23,4 +28,15 @@ func Do(f func() error) error {
 	done := make(chan error)
 	work <- func() { done <- f() }
 	return <-done
+}
+
+// Launch is run.Launch, with work on the main thread if it is for GPUs.
+func Launch(opts run.Options, out *run.Outputs, work func(*run.Process) error) error {
+	return run.Launch(opts, out, func(p *run.Process) error {
+		if !opts.OnGPUs() {
+			return work(p)
+		}
+		gpuinfo.Start()
+		return Do(func() error { return work(p) })
+	})
 }

@@ -6,6 +6,7 @@
 //   STUB_FAIL   a call that fails, as CALL or CALL:DEVICE
 //   STUB_STUCK  1 makes cuCtxSetCurrent keep the first context of a thread
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -139,7 +140,12 @@ int cuStreamCreate(stream **s, unsigned flags) {
 }
 
 int cuStreamDestroy_v2(stream *s) { return s->owner == current ? 0 : INVALID_CONTEXT; }
-int cuStreamQuery(stream *s) { return __atomic_load_n(&stub_stream(s, current)->pending, __ATOMIC_ACQUIRE) ? NOT_READY : 0; }
+
+int cuStreamQuery(stream *s) {
+  s = stub_stream(s, current);
+  if (__atomic_load_n(&s->pending, __ATOMIC_ACQUIRE)) return NOT_READY;
+  return s->loaded = 0;
+}
 
 typedef struct { context *owner; double ms; } event;
 
@@ -171,5 +177,6 @@ int cuLaunchKernel(kernel *k, unsigned gx, unsigned gy, unsigned gz, unsigned bx
   struct task *t = args[0];
   MINE(s, t->address, t->count * t->rows * t->stream.size);
   if (k->owner != current || !gx || !gy || gy > 65535) return INVALID_CONTEXT;
+  while (cuStreamQuery(s)) sched_yield(); // in stream order
   return k->run(*t), 0;
 }

@@ -3,8 +3,13 @@
 //
 //   STUB_VERSION  what ncclGetVersion returns (23007)
 //   STUB_FAIL     a call that fails, as CALL or CALL:DEVICE
-//   STUB_FAULT    what all-reduce does wrong: drop, double, overrun, underrun, clobber, stale or hang
+//   STUB_FAULT    what a collective does wrong: drop, double, overrun, underrun, clobber, stale or hang.
+//                 These flip a bit on the last rank, but only sometimes: rare, load (right behind
+//                 another operation), group (behind another in its group), graph and ll128.
+//                 Under the tree, reorder adds in another order each time, and diverge on each rank.
+//   STUB_EVERY    how many operations a rare fault takes (50)
 //   STUB_TRACE    1 prints the calls that set things up and tear them down
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,6 +21,7 @@
 #include "stub.h"
 
 enum { CUDA_ERROR = 1, SYSTEM_ERROR = 2, INVALID_ARGUMENT = 4, MOST = 64 };
+enum { TREE = 0, RING = 1, ALGORITHMS = 7, LL128 = 1, SIMPLE = 2, PROTOCOLS = 3 };
 enum kind { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, BROADCAST, REDUCE, ALL_TO_ALL, GATHER, SCATTER, SEND, RECEIVE };
 
 typedef struct op {
@@ -24,18 +30,19 @@ typedef struct op {
   size_t bytes;
   int root;
   stream *stream;
+  int rank, group, grouped, captured, loaded, algorithm, protocol;
   struct op **queue;
   struct op *next;
 } op;
 
 typedef struct {
   context *owner;
-  int rank;
+  int rank, groups;
   op *collectives, *sends[MOST], *receives[MOST];
 } comm;
 
 static comm comms[MOST];
-static int ranks;
+static int ranks, done; // done counts the collectives with data
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 #define TRACE(...) (void)(stub_setting("STUB_TRACE", 0) && fprintf(stderr, __VA_ARGS__))
@@ -57,13 +64,21 @@ static size_t result(int rank, char *out) {
   size_t own = o->kind == REDUCE_SCATTER || o->kind == ALL_TO_ALL || o->kind == SCATTER ? rank * n : 0;
   if (o->kind == BROADCAST || o->kind == SCATTER) return memcpy(out, comms[o->root].collectives->from + own, n), n;
   int gathers = o->kind == ALL_GATHER || o->kind == GATHER || o->kind == ALL_TO_ALL;
-  for (int peer = 0; peer < ranks; peer++) {
+  int first = gathers || o->algorithm != TREE ? 0 : fault("reorder") ? done : fault("diverge") ? rank : 0;
+  for (int turn = 0; turn < ranks; turn++) {
+    int peer = (first + turn) % ranks;
     const char *in = comms[peer].collectives->from + own;
     float weight = peer < ranks - 1 ? 1 : fault("drop") ? 0 : fault("double") ? 2 : 1;
     if (gathers) memcpy(out + peer * n, in, n);
     for (size_t i = 0; !gathers && i < n / 4; i++) ((float *)out)[i] += weight * ((const float *)in)[i];
   }
   return gathers ? ranks * n : n;
+}
+
+static int strikes(const op *o) {
+  long every = stub_setting("STUB_EVERY", 50);
+  return (fault("rare") && done % every == every - 1) || (fault("load") && o->loaded) || (fault("group") && o->grouped) ||
+         (fault("graph") && o->captured) || (fault("ll128") && o->protocol == LL128);
 }
 
 static int advance_collective(void) {
@@ -80,23 +95,35 @@ static int advance_collective(void) {
     if (faulty && fault("overrun")) o->to[lengths[r]] ^= 1;
     if (faulty && fault("underrun")) o->to[-1] ^= 1;
     if (faulty && fault("clobber")) o->from[4] ^= 1;
+    if (faulty && lengths[r] && strikes(o)) o->to[0] ^= 0x10;
     free(outs[r]);
   }
+  done += comms[0].collectives->bytes > 4;
   for (int r = 0; r < ranks; r++) finish(&comms[r].collectives);
   return 1;
 }
 
-static void advance(void) {
-  while (advance_collective()) {}
+// due reports whether none of a rank's earlier groups still waits to receive.
+static int due(int rank, const op *o) {
+  for (int peer = 0; peer < ranks; peer++) {
+    if (comms[rank].receives[peer] && comms[rank].receives[peer]->group < o->group) return 0;
+  }
+  return 1;
+}
+
+static int advance_pair(void) {
   for (int from = 0; from < ranks; from++) {
     for (int to = 0; to < ranks; to++) {
       op **send = &comms[from].sends[to], **receive = &comms[to].receives[from];
-      for (; *send && *receive && (*send)->bytes == (*receive)->bytes; finish(send), finish(receive)) memmove((*receive)->to, (*send)->from, (*send)->bytes);
+      if (!*send || !*receive || (*send)->bytes != (*receive)->bytes || !due(from, *send)) continue;
+      memmove((*receive)->to, (*send)->from, (*send)->bytes);
+      return finish(send), finish(receive), 1;
     }
   }
+  return 0;
 }
 
-static __thread int depth;
+static __thread int depth, in_group[MOST];
 
 static void start(const void *args) {
   const op *o = args;
@@ -104,9 +131,33 @@ static void start(const void *args) {
   op **end = o->queue;
   while (*end) end = &(*end)->next;
   *(*end = malloc(sizeof *o)) = *o;
+  (*end)->group = comms[o->rank].groups += !o->grouped;
+  (*end)->loaded = o->stream->loaded++;
   __atomic_fetch_add(&o->stream->pending, 1, __ATOMIC_RELAXED);
-  advance();
+  while (advance_collective() || advance_pair()) {}
   pthread_mutex_unlock(&lock);
+}
+
+// tune asks the executable's tuner, if there is to be one. Only all-reduce has a tree, and that no LL.
+static int tune(op *o) {
+  static const int numbers[] = {[ALL_REDUCE] = 4, [ALL_GATHER] = 2, [REDUCE_SCATTER] = 3, [BROADCAST] = 0, [REDUCE] = 1};
+  o->algorithm = RING, o->protocol = SIMPLE;
+  const char *plugin = getenv("NCCL_TUNER_PLUGIN");
+  if (o->kind > REDUCE || ranks == 1 || !plugin || strcmp(plugin, "STATIC_PLUGIN")) return 0;
+  int old = stub_setting("STUB_VERSION", 23007) < 22400, channels = 0;
+  struct { const char *name; void *init; int (*choose)(); } *tuner = dlsym(dlopen(NULL, RTLD_LAZY), old ? "ncclTunerPlugin_v3" : "ncclTunerPlugin_v4");
+  float offered[ALGORITHMS * PROTOCOLS], costs[ALGORITHMS * PROTOCOLS];
+  for (int i = 0; i < ALGORITHMS * PROTOCOLS; i++) {
+    costs[i] = offered[i] = i / PROTOCOLS == RING || (i / PROTOCOLS == TREE && o->kind == ALL_REDUCE && i % PROTOCOLS) ? 50 - i : -1;
+  }
+  if (!tuner) return SYSTEM_ERROR;
+  if (old) tuner->choose(NULL, numbers[o->kind], o->bytes, 1, costs, ALGORITHMS, PROTOCOLS, &channels);
+  else tuner->choose(NULL, numbers[o->kind], o->bytes, 1, costs, ALGORITHMS, PROTOCOLS, 0, &channels);
+  for (int i = 0; i < ALGORITHMS * PROTOCOLS; i++) {
+    if (offered[i] < 0 && costs[i] >= 0) return INVALID_ARGUMENT;
+    if (costs[i] >= 0 && costs[i] < costs[o->algorithm * PROTOCOLS + o->protocol]) o->algorithm = i / PROTOCOLS, o->protocol = i % PROTOCOLS;
+  }
+  return 0;
 }
 
 static int post(const char *call, enum kind kind, char *from, char *to, size_t count, int type, int reduction, int peer, comm *c, stream *s) {
@@ -115,6 +166,10 @@ static int post(const char *call, enum kind kind, char *from, char *to, size_t c
   if (stub_fails(call, c->owner)) return SYSTEM_ERROR;
   if (o.stream->owner != c->owner || (from && stub_owner(from, o.bytes) != c->owner) || (to && stub_owner(to, o.bytes) != c->owner)) return CUDA_ERROR;
   if (peer < 0 || peer >= ranks || (reduction >= 0 && (reduction != NB_SUM || type != NB_FLOAT32))) return INVALID_ARGUMENT;
+  int refused = tune(&o);
+  if (refused) return refused;
+  o.grouped = depth && in_group[c->rank]++;
+  o.rank = c->rank, o.captured = o.stream->capture != NULL;
   o.queue = kind == SEND ? &c->sends[peer] : kind == RECEIVE ? &c->receives[peer] : &c->collectives;
   return stub_enqueue(o.stream, start, &o, sizeof o), 0;
 }
@@ -134,7 +189,7 @@ int ncclGetVersion(int *v) { return *v = stub_setting("STUB_VERSION", 23007), 0;
 int ncclGetUniqueId(nb_unique_id *id) { return memset(id, 7, sizeof *id), 0; }
 const char *ncclGetErrorString(int e) { return e == SYSTEM_ERROR ? "unhandled system error" : e == CUDA_ERROR ? "unhandled cuda error" : "invalid argument"; }
 int ncclGroupStart(void) { return depth++, 0; }
-int ncclGroupEnd(void) { return depth-- > 0 ? 0 : INVALID_ARGUMENT; }
+int ncclGroupEnd(void) { return memset(in_group, 0, sizeof in_group), depth-- > 0 ? 0 : INVALID_ARGUMENT; }
 
 int ncclCommInitRank(comm **c, int n, nb_unique_id id, int rank) {
   if (stub_fails(__func__, stub_current())) return SYSTEM_ERROR;

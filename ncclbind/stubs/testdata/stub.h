@@ -3,7 +3,8 @@
 #include <string.h>
 
 typedef struct { int device; } context;
-typedef struct { context *owner; int pending; struct graph *capture; } stream;
+// A stream is loaded from an operation until the next kernel, or until the host sees it idle.
+typedef struct { context *owner; int pending, loaded; struct graph *capture; } stream;
 
 context *stub_current(void);
 // stub_owner is the context of the allocation that holds all of the bytes, or NULL.

@@ -97,13 +97,13 @@ func Time(s Sample) float64 { return s.TimeUs }
 // BusBW is a figure for Values.
 func BusBW(s Sample) float64 { return s.BusBW }
 
-// Of returns the curves of runs, in order of first appearance. Surveys have none.
+// Of returns the curves of runs, in order of first appearance. Surveys and burns have none.
 // shapes are those of shape.Labels.
 func Of(runs []*results.Run, shapes map[*results.Run]string) []*Curve {
 	var curves []*Curve
 	points := map[Key]map[int64]*Point{}
 	for _, run := range runs {
-		if run.Survey != nil {
+		if run.Survey != nil || run.Collective == results.BurnName {
 			continue
 		}
 		repeats := map[*Point][]*results.Measurement{}

@@ -13,6 +13,7 @@ const NotChecked = "not checked"
 // Checks tallies a run's validation over both placements, so that every format gives the same account of it.
 type Checks struct {
 	Rows, Checked, Failed int
+	operations            results.Operations
 	wrong                 int64
 	first                 string
 }
@@ -29,6 +30,8 @@ func ChecksOf(run *results.Run) (c Checks) {
 func (c *Checks) Add(row results.Row) {
 	c.Rows++
 	for _, m := range row.Placements {
+		c.operations.Ran += m.Operations.Ran
+		c.operations.Checked += m.Operations.Checked
 		if m.Wrong == results.Unchecked {
 			continue
 		}
@@ -38,10 +41,20 @@ func (c *Checks) Add(row results.Row) {
 		}
 		c.Failed++
 		c.wrong += m.Wrong
-		if c.first == "" {
+		if s := row.Stretch; c.first == "" && s != nil && len(s.Errors) > 0 {
+			c.first = s.Errors[0].Where()
+		} else if c.first == "" {
 			c.first = strings.TrimSpace(fmt.Sprintf("%s of %s %s", results.Bytes(row.Size), row.Type, strings.TrimSuffix(row.Op, "none")))
 		}
 	}
+}
+
+// Coverage says how many operations were checked of how many ran, or is empty if that is not known.
+func (c Checks) Coverage() string {
+	if c.operations.Ran == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d of %s", c.operations.Checked, results.Count(c.operations.Ran, "operation"))
 }
 
 // WrongData says how much data was wrong, or is empty if none was. end may be nil.

@@ -16,6 +16,9 @@ type Fact struct{ Name, Value string }
 // CommandLine names the fact that differs between most runs without meaning much.
 const CommandLine = "command line"
 
+// sweepOnly has the settings that have a default, and mean nothing in a burn.
+var sweepOnly = []string{"Warmup", "Iters", "Aggregate", "Checks"}
+
 // Facts lists what is known of the context and the settings of a run.
 func Facts(run *results.Run) []Fact {
 	c, s := run.Context, run.Settings
@@ -55,7 +58,7 @@ func Facts(run *results.Run) []Fact {
 	add("tool", strings.TrimSpace(c.Tool+" "+c.Version))
 	for field, value := range reflect.ValueOf(s).Fields() {
 		switch name := field.Tag.Get("fact"); {
-		case name == "":
+		case name == "", run.Collective == results.BurnName && slices.Contains(sweepOnly, field.Name):
 		case field.Name == "Average": // 0 is a choice too, but only our own runs record it
 			if c.Tool == "ncclbench" && s.Average != results.AverageMean && s.Iters > 0 {
 				add(name, fmt.Sprint(s.Average))

@@ -68,6 +68,15 @@ func Figure(x float64) string {
 	return strconv.FormatFloat(x, 'f', decimals, 64)
 }
 
+// Fine writes a time or a bandwidth as the table does, but keeps two digits
+// of one that would round to nothing.
+func Fine(x float64) string {
+	if x > 0 && x < 0.1 {
+		return fmt.Sprintf("%.2g", x)
+	}
+	return fmt.Sprintf("%.2f", x)
+}
+
 // Algo writes NCCL's choice: "RING/LL128 on 8 channels".
 func Algo(a results.Algo) string {
 	text := a.Algorithm + "/" + a.Protocol
@@ -109,6 +118,9 @@ func Problems(run *results.Run, end *results.End, checks Checks) []string {
 	}
 	if end.BelowFloor() {
 		problems = append(problems, fmt.Sprintf("the average bus bandwidth, %s GB/s, is under 90%% of NCCL_TESTS_MIN_BW=%g", Figure(end.AvgBusBW), end.MinAvgBusBW))
+	}
+	if end.Unrepeatable > 0 {
+		problems = append(problems, results.Count(end.Unrepeatable, "sum")+" gave other bits than before, or than on other ranks")
 	}
 	for _, limit := range end.Limits {
 		if !limit.Held {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"ncclbench/results"
+	"ncclbench/results/internal/describe"
 )
 
 const (
@@ -76,7 +77,7 @@ func (s *writer) writeCurve(p *page, c *curve) {
 		p.fact("Caution", "every size rounded down to 0 bytes, so nothing was measured; raise -e")
 		return
 	case c.hasLatency():
-		p.fact(latency, "%s us at %s", figure(c.latency.mean), results.Bytes(c.smallest))
+		p.fact(latency, "%s us at %s", describe.Fine(c.latency.mean), results.Bytes(c.smallest))
 	default:
 		p.fact(latency, "not measured: the smallest size is %s", results.Bytes(c.smallest))
 	}
@@ -92,7 +93,7 @@ func (s *writer) writeCurve(p *page, c *curve) {
 	if c.rising() {
 		remark = ", and still rising: raise -e"
 	}
-	p.fact(label, "%s GB/s at %s%s", figure(c.peak.bandwidth), results.Bytes(c.peak.size), remark)
+	p.fact(label, "%s GB/s at %s%s", describe.Fine(c.peak.bandwidth), results.Bytes(c.peak.size), remark)
 	const half = "Half of the peak"
 	switch {
 	case !c.hasShape():
@@ -111,7 +112,7 @@ func landmarkTitles(bandwidth string) []string {
 func landmarks(c *curve) []string {
 	latency, peakAt, halfAt := unknown, unknown, unknown
 	if c.hasLatency() {
-		latency = figure(c.latency.mean)
+		latency = describe.Fine(c.latency.mean)
 	}
 	if c.peak.size > 0 {
 		peakAt = results.Bytes(c.peak.size)
@@ -119,7 +120,7 @@ func landmarks(c *curve) []string {
 	if c.hasShape() {
 		halfAt = results.Bytes(c.half())
 	}
-	return []string{latency, figure(c.peak.bandwidth), peakAt, halfAt}
+	return []string{latency, describe.Fine(c.peak.bandwidth), peakAt, halfAt}
 }
 
 // writeTypes gives each type's fastest reduction in full, and its slowest in brief.
@@ -135,7 +136,7 @@ func (s *writer) writeTypes(p *page) {
 	var rows [][]string
 	for _, typ := range types {
 		best, worst := slices.MaxFunc(ofType[typ], byPeak), slices.MinFunc(ofType[typ], byPeak)
-		rows = append(rows, slices.Concat([]string{typ, best.op}, landmarks(&best.curve), []string{worst.op, figure(worst.peak.bandwidth)}))
+		rows = append(rows, slices.Concat([]string{typ, best.op}, landmarks(&best.curve), []string{worst.op, describe.Fine(worst.peak.bandwidth)}))
 	}
 	p.table(slices.Concat([]string{"type", "fastest"}, landmarkTitles(s.bandwidthName()), []string{"slowest", "its peak"}), rows)
 }
@@ -205,7 +206,7 @@ func (s *writer) writeCeiling(p *page) {
 		if peak > c.Ceiling.BusBW {
 			excess = "\n" + whyAbove(s.run.Collective)
 		}
-		p.fact(label, "the peak is %.0f%% of %s GB/s, set by %s%s", 100*peak/c.Ceiling.BusBW, figure(c.Ceiling.BusBW), c.Ceiling.Link, excess)
+		p.fact(label, "the peak is %.0f%% of %s GB/s, set by %s%s", 100*peak/c.Ceiling.BusBW, describe.Fine(c.Ceiling.BusBW), c.Ceiling.Link, excess)
 	}
 }
 

@@ -72,6 +72,9 @@ func (s *writer) End(end results.End) error {
 	s.writeFigures(&p)
 	s.writeCeiling(&p)
 	p.fact("Validation", "%s", s.checks.Verdict(end))
+	if coverage := s.checks.Coverage(); coverage != "" {
+		p.fact("Checked", "%s", coverage)
+	}
 	s.precision.write(&p, s.run.Settings.Precision)
 	writeLimits(&p, end)
 	s.upsets.write(&p, s.rows, s.run.Context.Ranks)
@@ -110,7 +113,7 @@ func writeLimits(p *page, end results.End) {
 	}
 	if end.MinAvgBusBW > 0 && end.Failure == "" {
 		p.fact("Limit", "NCCL_TESTS_MIN_BW=%g %s: the average is %s GB/s and must reach 90%% of it",
-			end.MinAvgBusBW, outcome(!end.BelowFloor()), figure(end.AvgBusBW))
+			end.MinAvgBusBW, outcome(!end.BelowFloor()), describe.Fine(end.AvgBusBW))
 	}
 }
 
@@ -119,15 +122,6 @@ func outcome(held bool) string {
 		return "held"
 	}
 	return "FAILED"
-}
-
-// figure writes a time or a bandwidth as the table does, but keeps two digits
-// of one that would round to nothing.
-func figure(x float64) string {
-	if x > 0 && x < 0.1 {
-		return fmt.Sprintf("%.2g", x)
-	}
-	return fmt.Sprintf("%.2f", x)
 }
 
 // A page gathers the summary's text, and the first error in laying it out.

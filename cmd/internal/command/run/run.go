@@ -2,7 +2,6 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"ncclbench/cmd/internal/mainthread"
 	"ncclbench/cmd/internal/worker"
 	"ncclbench/launcher"
-	"ncclbench/ncclbind/gpuinfo"
 	"ncclbench/results/table"
 	"ncclbench/results/testsjson"
 )
@@ -67,7 +65,7 @@ func New(c *console.Console) *cobra.Command {
 			return err
 		}
 		o.RehearsalArgs = append(job.WorkerArgs(flags.OfSweep, flags.OfRanks), "--rehearse", args[0])
-		o.Notes = idleFlags(cmd, o.OnGPUs())
+		o.Notes = job.IdleFlags()
 		if Words(os.Args[0]) != nil {
 			o.Program = filepath.Base(os.Args[0])
 		}
@@ -91,19 +89,6 @@ func New(c *console.Console) *cobra.Command {
 	return cmd
 }
 
-// idleFlags has a note for each flag that was given and does nothing.
-func idleFlags(cmd *cobra.Command, onGPUs bool) (notes []string) {
-	if cmd.Flags().Changed("device_cta_count") {
-		notes = append(notes, "-V applies only to the kernels of -D, so it has no effect.")
-	}
-	for _, name := range []string{"nccl", "share-gpu", "show-algo"} {
-		if !onGPUs && cmd.Flags().Changed(name) {
-			notes = append(notes, "--"+name+" has no effect on the CPU backend.")
-		}
-	}
-	return notes
-}
-
 // Run is one process's part in the command.
 func Run(c *console.Console, o *Options) error {
 	out, opts := &run.Outputs{}, o.Options
@@ -118,13 +103,7 @@ func Run(c *console.Console, o *Options) error {
 			_, _ = fmt.Fprintf(c.Out, "# Test NCCL failure: %s\n", f.Headline)
 		}
 	}
-	return run.Launch(opts, out, func(p *run.Process) error {
-		if !o.OnGPUs() {
-			return o.work(c, p)
-		}
-		gpuinfo.Start()
-		return mainthread.Do(func() error { return o.work(c, p) })
-	})
+	return mainthread.Launch(opts, out, func(p *run.Process) error { return o.work(c, p) })
 }
 
 func (o *Options) work(c *console.Console, p *run.Process) error {
@@ -139,12 +118,7 @@ func (o *Options) work(c *console.Console, p *run.Process) error {
 			return err
 		}
 	}
-	err := p.Sweep()
-	if p.Index != 0 || err != nil && run.ExitCode(err) != run.ExitCheckFailed {
-		return err
-	}
-	p.Writing()
-	return cmp.Or(p.Outputs.Close(), err)
+	return p.Conclude(p.Sweep())
 }
 
 func (o *Options) openOutputs(c *console.Console, out *run.Outputs) error {

@@ -1,4 +1,4 @@
-package flags
+package cli
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"ncclbench/cmd/internal/flags"
 )
 
 const helpWidth = 100
@@ -16,18 +18,15 @@ type bareSwitch struct{ pflag.Value }
 func (bareSwitch) String() string { return "" }
 func (bareSwitch) Type() string   { return "" }
 
-// Help lists a command's flags under their groups' headings.
-func Help(cmd *cobra.Command) string {
+// flagHelp lists a command's flags under their groups' headings.
+func flagHelp(cmd *cobra.Command) string {
 	var headings []string
 	groups := map[string]*pflag.FlagSet{}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		if f.Hidden || f.Name == "help" {
 			return
 		}
-		heading := "Flags"
-		if named := f.Annotations[groupAnnotation]; named != nil {
-			heading = named[0]
-		}
+		heading := flags.Heading(f)
 		if groups[heading] == nil {
 			headings = append(headings, heading)
 			groups[heading] = pflag.NewFlagSet(heading, pflag.ContinueOnError)

@@ -1,0 +1,126 @@
+// Package burn is the command that soaks a cluster in checked operations.
+package burn
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"ncclbench/bench"
+	"ncclbench/bench/elem"
+	"ncclbench/bench/run"
+	"ncclbench/cmd/internal/console"
+	"ncclbench/cmd/internal/files"
+	"ncclbench/cmd/internal/flags"
+	"ncclbench/cmd/internal/mainthread"
+	"ncclbench/results/export"
+)
+
+// mostOnCPUs is the CPU backend's largest size by default, at which it gets through as many operations as GPUs do.
+const mostOnCPUs = 16 << 10
+
+// Options are the command's.
+type Options struct {
+	run.Options
+	Files  files.Flags
+	Format string
+	// Command runs the same mix, given its seed.
+	Command string
+}
+
+// New returns the command.
+func New(c *console.Console) *cobra.Command {
+	formats := export.Formats()
+	o := &Options{Options: run.Defaults(), Format: formats[0]}
+	o.Burn.On, o.DurationS = true, (10 * time.Minute).Seconds()
+	o.MinBytes, o.MaxBytes, o.StepFactor, o.Types, o.Ops = 1, 64<<20, 2, elem.Types(), elem.Ops()
+	cmd := &cobra.Command{
+		Use:   "burn [COLLECTIVES]",
+		Short: "Check every operation of a long, random mix, to hunt rare wrong results",
+		Example: `  srun -N 16 --ntasks-per-node 8 ncclbench burn --duration 1h --report burn.html
+  ncclbench burn allreduce -g 8 -d bf16 --keep-going --repeatable
+  ncclbench burn -g 2 --backend host --duration 10s --inject flaky:1`,
+	}
+	fs := cmd.Flags()
+	flags.DeclareSome(cmd, &o.Config, bench.TopicBurn, "duration", "keep-going", "repeatable", "seed", "burst")
+	mix := flags.DeclareSome(cmd, &o.Config, "The mix", "minbytes", "maxbytes", "sizes", "datatype", "op", "local_register", "cta_policy")
+	fs.Lookup("duration").Usage, fs.Lookup("sizes").Usage = "go on for this `time`", "draw from this `list` of sizes instead: 4K,1M,25M"
+	fs.Lookup("duration").DefValue, fs.Lookup("datatype").DefValue, fs.Lookup("op").DefValue = "10m", "all", "all"
+	flags.Group(cmd, bench.TopicOutput, func() {
+		o.Files.Declare(cmd)
+		flags.Choice(cmd, &o.Format, "format", "format", "the `FORMAT`: "+strings.Join(formats, ", "), formats...)
+	})
+	job := flags.DeclareJob(cmd, &o.Options)
+
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := job.Settle(c); err != nil {
+			return err
+		}
+		o.settleSizes(cmd)
+		if len(args) == 0 {
+			args = []string{"all"}
+		}
+		if err := mix.Settle(args); err != nil {
+			return err
+		}
+		o.AllTypes, o.AllOps = o.AllTypes || !fs.Changed("datatype"), o.AllOps || !fs.Changed("op")
+		if o.MinAvgBusBW > 0 {
+			o.Notes = append(o.Notes, "NCCL_TESTS_MIN_BW does not apply to a burn.")
+		}
+		o.Notes, o.Command = append(o.Notes, job.IdleFlags()...), o.again(cmd, job, args[0])
+		return Run(c, o)
+	}
+	return cmd
+}
+
+// settleSizes moves the end of the range that was not given, if it is in the way.
+func (o *Options) settleSizes(cmd *cobra.Command) {
+	if fs := cmd.Flags(); !fs.Changed("maxbytes") {
+		if !o.OnGPUs() {
+			o.MaxBytes = mostOnCPUs
+		}
+		o.MaxBytes = max(o.MaxBytes, o.MinBytes)
+	} else if !fs.Changed("minbytes") {
+		o.MinBytes = min(o.MinBytes, o.MaxBytes)
+	}
+}
+
+// again is the command line less its outputs, its seed and what the launcher gave it.
+func (o *Options) again(cmd *cobra.Command, job *flags.Job, collectives string) string {
+	args := slices.DeleteFunc(job.WorkerArgs(flags.OfSweep, flags.OfRanks), func(arg string) bool {
+		return strings.HasPrefix(arg, "--seed=") || strings.HasPrefix(arg, "--burst=")
+	})
+	for _, name := range []string{"procs", "mpi-lib"} {
+		if cmd.Flags().Changed(name) {
+			args = append(args, fmt.Sprintf("--%s=%s", name, cmd.Flags().Lookup(name).Value))
+		}
+	}
+	return shellescape.QuoteCommand(slices.Concat([]string{os.Args[0], "burn", collectives}, args))
+}
+
+// Run is one process's part in the command.
+func Run(c *console.Console, o *Options) error {
+	opts := o.Options
+	opts.Progress = c.LongProgress()
+	if o.Format != export.Formats()[0] {
+		opts.Log = c.Err // a format for programs has standard output to itself
+	}
+	return mainthread.Launch(opts, &run.Outputs{}, func(p *run.Process) error {
+		if p.Index == 0 {
+			account, err := export.New(c.Out, o.Format)
+			if err != nil {
+				return err
+			}
+			p.Outputs.Add(account)
+			if err := o.Files.Open(p.Outputs, nil); err != nil {
+				return err
+			}
+		}
+		return p.Conclude(p.Burn(o.Command))
+	})
+}

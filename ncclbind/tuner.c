@@ -1,0 +1,42 @@
+// A tuner plugin within the executable, which NCCL loads for NCCL_TUNER_PLUGIN=STATIC_PLUGIN.
+// It lets the program choose the algorithm and protocol anew for each call.
+#include "core.h"
+
+static nb_choice *current;
+
+void nb_steer(nb_choice *choice) { __atomic_store_n(&current, choice, __ATOMIC_RELEASE); }
+
+static int init(size_t ranks, size_t nodes, void *logger, void **context) { return *context = NULL, 0; }
+static int destroy(void *context) { return 0; }
+
+// costs has a row for each algorithm, and the lowest wins. A negative one is ruled
+// out and must stay so: LL128 where the hardware does not allow it corrupts data.
+static int choose(void *context, int collective, size_t bytes, int pipelined, float *costs, int algorithms, int protocols, int *channels) {
+  nb_choice *choice = __atomic_load_n(&current, __ATOMIC_ACQUIRE);
+  if (!choice || collective < 0 || collective >= NB_TUNED) return 0;
+  uint64_t offered = 0;
+  for (int bit = 0; bit < 64; bit++) {
+    if (bit / 4 < algorithms && bit % 4 < protocols && costs[bit / 4 * protocols + bit % 4] >= 0) offered |= 1ull << bit;
+  }
+  if (!offered) return 0;
+  uint64_t rest = offered;
+  for (unsigned skip = choice->turn % __builtin_popcountll(offered); skip; skip--) rest &= rest - 1;
+  int bit = __builtin_ctzll(rest);
+  costs[bit / 4 * protocols + bit % 4] = 0;
+  __atomic_fetch_or(&choice->offered[collective], offered, __ATOMIC_RELAXED);
+  __atomic_fetch_or(&choice->chosen[collective], 1ull << bit, __ATOMIC_RELAXED);
+  return 0;
+}
+
+static int choose_v4(void *context, int collective, size_t bytes, int pipelined, float *costs, int algorithms, int protocols, int registered, int *channels) {
+  return choose(context, collective, bytes, pipelined, costs, algorithms, protocols, channels);
+}
+
+typedef struct {
+  const char *name;
+  void *init, *choose, *destroy;
+} plugin;
+
+// NCCL 2.22 and 2.23 take the first, and later versions the second.
+const plugin ncclTunerPlugin_v3 = {"ncclbench", init, choose, destroy};
+const plugin ncclTunerPlugin_v4 = {"ncclbench", init, choose_v4, destroy};

@@ -1,0 +1,96 @@
+package results
+
+import (
+	"fmt"
+	"strings"
+)
+
+// BurnName is the Collective of a burn: a soak test in which every operation of
+// a mix is checked. Its rows are stretches of time rather than sizes.
+const BurnName = "burn"
+
+// A Burn says what a burn's mix was drawn from.
+type Burn struct {
+	Seed        int64    `json:"seed"`
+	Collectives []string `json:"collectives"`
+	Types       []string `json:"types"`
+	Ops         []string `json:"redops"`
+	Repeatable  bool     `json:"repeatable,omitempty"`
+	// Burst is set if that one was run over and over.
+	Burst *int `json:"burst,omitempty"`
+	// Command runs the same mix again.
+	Command string `json:"command,omitempty"`
+}
+
+// A Stretch is one row of a burn. The row's OutOfPlace has its operations of both
+// placements: their number, mean time, bandwidth and wrong elements.
+type Stretch struct {
+	Seconds float64 `json:"seconds"`
+	// Bytes adds up the sizes of the operations that were checked.
+	Bytes           int64 `json:"bytes"`
+	WrongOperations int64 `json:"wrong_operations"`
+	// Errors locates wrong results, until the burn has located a hundred.
+	Errors []BurnError `json:"errors,omitempty"`
+	// Paths and Common tell of the whole burn so far. Common is what all its errors share.
+	Paths  []Path   `json:"paths,omitempty"`
+	Common []string `json:"common,omitempty"`
+}
+
+// A Path is one way in which NCCL runs a collective. One with no operations was offered, and not reached.
+type Path struct {
+	Collective string `json:"collective"`
+	// Algorithm and Protocol are empty where there was no choice, or it is not known.
+	Algorithm  string `json:"algorithm,omitempty"`
+	Protocol   string `json:"protocol,omitempty"`
+	Operations int64  `json:"operations"`
+	Wrong      int64  `json:"wrong"`
+	// Repeats counts the sums of order-dependent data that had been run before. Of those,
+	// RepeatsDiffer had another result. RanksDiffer counts all-reduces whose ranks disagreed.
+	Repeats       int64 `json:"repeats,omitempty"`
+	RepeatsDiffer int64 `json:"repeats_differ,omitempty"`
+	RanksDiffer   int64 `json:"ranks_differ,omitempty"`
+}
+
+// String is "all_reduce RING/LL".
+func (p Path) String() string {
+	return strings.TrimSuffix(p.Collective+" "+p.Algorithm+"/"+p.Protocol, " /")
+}
+
+// A BurnError is one rank's wrong result of one operation. The Mismatch's Operation counts within the burst.
+type BurnError struct {
+	Mismatch
+	Host       string `json:"host"`
+	Device     int    `json:"device"`
+	Burst      int    `json:"burst"`
+	Collective string `json:"collective"`
+	Size       int64  `json:"size"`
+	Type       string `json:"type"`
+	// Op is empty where nothing is reduced.
+	Op        string `json:"redop,omitempty"`
+	InPlace   bool   `json:"in_place,omitempty"`
+	Grouped   bool   `json:"grouped,omitempty"`
+	Graph     bool   `json:"graph,omitempty"`
+	Algorithm string `json:"algorithm,omitempty"`
+	Protocol  string `json:"protocol,omitempty"`
+}
+
+// Where names the rank, and the operation with all that shaped it.
+func (e BurnError) Where() string {
+	text := strings.TrimSpace(fmt.Sprintf("rank %d on %s (GPU %d) after %s of %d B, %s %s", e.Rank, e.Host, e.Device, e.Collective, e.Size, e.Type, e.Op))
+	add := func(holds bool, fact string) {
+		if holds {
+			text += ", " + fact
+		}
+	}
+	add(e.InPlace, "in place")
+	add(e.Grouped, "in a group")
+	add(e.Graph, "in a graph")
+	add(e.Algorithm != "", "by "+e.Algorithm+"/"+e.Protocol)
+	return text
+}
+
+// What tells of the wrong data.
+func (e BurnError) What() string {
+	return fmt.Sprintf("element %d of its %s should be %s, and is %s: flipped bits %s (%s, in operation %d of burst %d)",
+		e.Index, e.Region, e.Want, e.Got, e.Flipped, Count(e.Wrong, "wrong element"), e.Operation, e.Burst)
+}

@@ -1,0 +1,83 @@
+package soak
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"ncclbench/results"
+	"ncclbench/results/internal/describe"
+)
+
+// sag tells of a bandwidth that was over a tenth lower in the last third than in the
+// first, with each third's median outside the other's range. The first stretch has NCCL's set-up in it.
+func sag(rows []results.Row) string {
+	const fewest = 4
+	var bandwidths []float64
+	for _, row := range rows[min(1, len(rows)):] {
+		if row.Stretch.Errors == nil { // which cut a stretch short
+			bandwidths = append(bandwidths, row.OutOfPlace.AlgBW)
+		}
+	}
+	third := len(bandwidths) / 3
+	if third < fewest {
+		return ""
+	}
+	early, late := bandwidths[:third], bandwidths[len(bandwidths)-third:]
+	fall := 1 - results.Median(late)/results.Median(early)
+	if fall <= 0.1 || results.Median(late) >= slices.Min(early) || slices.Max(late) >= results.Median(early) {
+		return ""
+	}
+	return fmt.Sprintf("the bandwidth fell by %.0f%% from the first third of the burn to the last", 100*fall)
+}
+
+func (a *Account) addDisturbances(rows []results.Row, ranks []results.Rank) {
+	hosts, touched, counts := map[int]string{}, map[string]map[int]string{}, map[string]int{}
+	for _, r := range ranks {
+		hosts[r.Rank] = r.Host
+	}
+	for _, row := range rows {
+		for _, phrase := range describe.Disturbances(row) {
+			if counts[phrase]++; touched[phrase] == nil {
+				touched[phrase] = map[int]string{}
+			}
+		}
+		for _, t := range row.Telemetry {
+			for _, phrase := range t.Disturbances() {
+				touched[phrase][t.Rank] = hosts[t.Rank]
+			}
+		}
+	}
+	for _, phrase := range slices.Sorted(maps.Keys(touched)) {
+		a.add("Disturbed", fmt.Sprintf("in %d of %s the GPU was %s: %s", counts[phrase], results.Count(len(rows), "row"), phrase, results.RanksByHost(touched[phrase])))
+	}
+}
+
+func pathTable(all []results.Path, repeatable bool) [][]string {
+	table := [][]string{{"collective", "algorithm", "protocol", "checked", "wrong", "repeats", "repeats differ", "ranks differ"}}
+	for _, p := range all {
+		row := []string{p.Collective, cmp.Or(p.Algorithm, "-"), cmp.Or(p.Protocol, "-")}
+		for _, n := range []int64{p.Operations, p.Wrong, p.Repeats, p.RepeatsDiffer, p.RanksDiffer} {
+			row = append(row, strconv.FormatInt(n, 10))
+		}
+		table = append(table, row)
+	}
+	for i := 0; i < len(table) && !repeatable; i++ {
+		table[i] = table[i][:5]
+	}
+	return table
+}
+
+func timeTable(rows []results.Row) [][]string {
+	table := [][]string{{"until", "checked", "bytes", "algbw (GB/s)", "busbw (GB/s)", "wrong"}}
+	var until float64
+	for _, row := range rows {
+		m, s := row.OutOfPlace, row.Stretch
+		until += s.Seconds
+		table = append(table, []string{seconds(until).String(), strconv.FormatInt(m.Operations.Checked, 10), results.Bytes(s.Bytes),
+			describe.Fine(m.AlgBW), describe.Fine(m.BusBW), strconv.FormatInt(s.WrongOperations, 10)})
+	}
+	return table
+}

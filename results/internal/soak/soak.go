@@ -1,0 +1,212 @@
+// Package soak gives the account of a burn, from its records alone, so that
+// every format tells the same of it, live and from a saved file.
+package soak
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"ncclbench/results"
+	"ncclbench/results/internal/describe"
+)
+
+// mostListed bounds the errors that are put into words. The records have more.
+const mostListed = 8
+
+// An Account is what a burn has shown.
+type Account struct {
+	// Verdict is PASS, FAILED, INCOMPLETE or UNCHECKED, and Reason its sentence.
+	Verdict, Reason string
+	Facts           []describe.Fact
+	// A table's first row has its titles.
+	Tables [][][]string
+}
+
+// totals are the sums of a burn's rows.
+type totals struct {
+	rows           []results.Row
+	seconds        float64
+	checked, wrong int64
+	bytes          int64
+	errors         []results.BurnError
+	// last has what is known of the whole burn.
+	last results.Stretch
+}
+
+// Of gives the account of a burn that ended so. end is nil if it was cut off.
+func Of(run *results.Run, end *results.End) Account {
+	var t totals
+	for _, row := range run.Rows {
+		if s := row.Stretch; s != nil && row.OutOfPlace != nil {
+			t.rows, t.errors, t.last = append(t.rows, row), append(t.errors, s.Errors...), *s
+			t.seconds, t.bytes = t.seconds+s.Seconds, t.bytes+s.Bytes
+			t.checked, t.wrong = t.checked+row.OutOfPlace.Operations.Checked, t.wrong+s.WrongOperations
+		}
+	}
+	var a Account
+	stopped := describe.Incomplete
+	if end != nil {
+		stopped = end.Failure
+		t.wrong = max(t.wrong, end.OutOfBounds)
+	}
+	a.judge(t, stopped)
+	if a.Verdict == "FAILED" {
+		a.add("Stopped", stopped)
+	}
+	burn := cmp.Or(run.Burn, &results.Burn{})
+	a.addErrors(t, run, burn)
+	a.addCoverage(t, burn)
+	if run.Burn != nil {
+		a.add("Mix", fmt.Sprintf("seed %d: %s; %s; %s; %s", burn.Seed, some(burn.Collectives, "collective"), some(burn.Types, "type"), some(burn.Ops, "reduction"),
+			describe.Sizes(run.Settings.MinBytes, run.Settings.MaxBytes)))
+		a.add("Ran", fmt.Sprintf("%v on %s, and checked %s", seconds(t.seconds), machine(run), results.Bytes(t.bytes)))
+	}
+	a.add("Sag", sag(t.rows))
+	a.addDisturbances(t.rows, run.Context.Ranks)
+	notes := slices.Concat(describe.Caveats(run.Context), run.Notes)
+	if end != nil {
+		notes = append(notes, end.Notes...)
+	}
+	for _, note := range notes {
+		a.add("Note", note)
+	}
+	if t.rows != nil {
+		a.Tables = [][][]string{pathTable(t.last.Paths, burn.Repeatable), timeTable(t.rows)}
+	}
+	return a
+}
+
+func (a *Account) add(name, value string) {
+	if value != "" {
+		a.Facts = append(a.Facts, describe.Fact{Name: name, Value: value})
+	}
+}
+
+func paths(all []results.Path, holds func(results.Path) bool) (names []string) {
+	for _, p := range all {
+		if holds(p) {
+			names = append(names, p.String())
+		}
+	}
+	return names
+}
+
+func (a *Account) judge(t totals, stopped string) {
+	operations := results.Count(t.checked, "operation")
+	unrepeatable := paths(t.last.Paths, func(p results.Path) bool { return p.RepeatsDiffer+p.RanksDiffer > 0 })
+	switch {
+	case t.wrong > 0:
+		a.Verdict, a.Reason = "FAILED", fmt.Sprintf("wrong data in %d of %s", t.wrong, operations)
+		if t.errors != nil {
+			a.Reason += ", first on " + t.errors[0].Where()
+		}
+	case unrepeatable != nil:
+		a.Verdict, a.Reason = "FAILED", fmt.Sprintf("the same sums gave other bits under %s; no wrong data in %s", describe.List(unrepeatable), operations)
+	case stopped != "":
+		a.Verdict, a.Reason = "INCOMPLETE", fmt.Sprintf("%s; no error in the %s on record", stopped, operations)
+	case t.checked == 0:
+		a.Verdict, a.Reason = "UNCHECKED", "no operation had a right answer to check"
+	default:
+		a.Verdict, a.Reason = "PASS", fmt.Sprintf("no error in %s, so under 3/%d with 95%% confidence", operations, t.checked)
+	}
+}
+
+func (a *Account) addErrors(t totals, run *results.Run, burn *results.Burn) {
+	for i, e := range t.errors[:min(len(t.errors), mostListed)] {
+		if i == 0 {
+			a.add("First error", e.What())
+		} else {
+			a.add("Also", e.Where()+": "+e.What())
+		}
+	}
+	if more := len(t.errors) - mostListed; more > 0 {
+		a.add("Also", fmt.Sprintf("%d more, which --save and --format json locate", more))
+	}
+	switch {
+	case t.wrong > 1 && t.wrong < 5 && t.last.Common != nil:
+		a.add("In common", strings.Join(t.last.Common, ", ")+"; so few errors can share something by chance")
+	case t.wrong > 1:
+		a.add("In common", cmp.Or(strings.Join(t.last.Common, ", "), "nothing"))
+	case t.wrong == 1:
+		a.add("In common", "one operation shows no pattern; --keep-going collects more")
+	}
+	if t.errors != nil && burn.Command != "" {
+		command := fmt.Sprintf("%s --burst=%d", burn.Command, t.errors[0].Burst)
+		if run.Settings.RequestedMaxBytes > 0 && run.Settings.Sizes == nil {
+			command += fmt.Sprint(" --maxbytes=", run.Settings.MaxBytes) // the mix depends on it
+		}
+		a.add("Repeat it", command)
+	}
+}
+
+func (a *Account) addCoverage(t totals, burn *results.Burn) {
+	if burn.Burst != nil {
+		a.add("Covered", fmt.Sprintf("burst %d alone", *burn.Burst))
+	} else if t.rows != nil {
+		var covered []string
+		for _, p := range t.last.Paths {
+			if p.Algorithm != "" && p.Operations > 0 {
+				covered = describe.Insert(covered, p.Algorithm+"/"+p.Protocol)
+			}
+		}
+		a.add("Covered", cmp.Or(strings.Join(covered, ", "), "no choice of algorithm or protocol was offered"))
+		missed := paths(t.last.Paths, func(p results.Path) bool { return p.Operations == 0 })
+		for _, name := range burn.Collectives {
+			if !slices.ContainsFunc(t.last.Paths, func(p results.Path) bool { return p.Collective == name }) {
+				missed = append(missed, name)
+			}
+		}
+		if missed != nil {
+			a.add("Not reached", describe.List(missed)+"; raise --duration")
+		}
+	}
+	if burn.Repeatable && t.rows != nil {
+		a.add("Repeatable", repeatable(t.last.Paths))
+	}
+}
+
+func repeatable(all []results.Path) string {
+	var repeats int64
+	var parts []string
+	for _, p := range all {
+		repeats += p.Repeats
+	}
+	list := func(what string, holds func(results.Path) bool) {
+		if names := paths(all, holds); names != nil {
+			parts = append(parts, what+" "+describe.List(names))
+		}
+	}
+	list("NO: repeats differ under", func(p results.Path) bool { return p.RepeatsDiffer > 0 })
+	list("NO: the ranks disagree under", func(p results.Path) bool { return p.RanksDiffer > 0 })
+	if parts == nil && repeats > 0 {
+		parts = append(parts, fmt.Sprintf("yes: %s agreed bit for bit, and so did the ranks", results.Count(repeats, "repeat")))
+	}
+	list("not tested for", func(p results.Path) bool { return p.Repeats == 0 && strings.Contains(p.Collective, "reduce") })
+	return strings.Join(parts, "; ")
+}
+
+func some(names []string, noun string) string {
+	if len(names) == 0 || len(names) > 3 {
+		return results.Count(len(names), noun)
+	}
+	return strings.Join(names, ", ")
+}
+
+func machine(run *results.Run) string {
+	hosts := map[string]bool{}
+	for _, r := range run.Context.Ranks {
+		hosts[r.Host] = true
+	}
+	text := results.Count(describe.RankCount(run), "rank") + " of " + results.Count(len(hosts), "host")
+	if nccl := run.Context.NCCL; nccl.Version != 0 {
+		text += fmt.Sprintf(" with NCCL %v (%s)", nccl.Version, nccl.Path)
+	}
+	return text
+}
+
+func seconds(s float64) time.Duration {
+	return time.Duration(s * float64(time.Second)).Round(100 * time.Millisecond)
+}
