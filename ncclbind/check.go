@@ -26,12 +26,11 @@ func (g *GPUs) Fill(segments [][]backend.Segment) error {
 
 // fill enqueues the writing of a rank's segments on its stream.
 func (g *GPUs) fill(rank int, segments []backend.Segment) error {
+	var launches []kernels.Launch
 	for _, s := range segments {
-		if err := g.singles[rank].launch(g.ranks[rank].stream, kernels.Fill(s, g.address(rank, s.At))); err != nil {
-			return err
-		}
+		launches = append(launches, kernels.Fill(s, g.address(rank, s.At))...)
 	}
-	return nil
+	return g.singles[rank].launch(g.ranks[rank].stream, launches)
 }
 
 // check enqueues the checking of a rank's segments, into the tally at an address.
@@ -72,9 +71,10 @@ func (g *GPUs) Check(segments [][]backend.Segment) ([]backend.Verdict, error) {
 }
 
 func (t team) launch(stream C.nb_handle, launches []kernels.Launch) error {
-	for i := range launches {
-		l := &launches[i]
-		if err := t.err(C.nb_launch(t.c, stream, C.int(l.Kernel), C.uint(l.GridX), C.uint(l.GridY), C.uint(l.Block), unsafe.Pointer(&l.Task))); err != nil {
+	bundles := kernels.Bundles(launches)
+	for i := range bundles {
+		l := &bundles[i]
+		if err := t.err(C.nb_launch(t.c, stream, C.int(l.Kernel), C.uint(l.GridX), C.uint(l.GridY), C.uint(l.GridZ), C.uint(l.Block), unsafe.Pointer(&l.Tasks))); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@
 // One rank's device state.
 typedef struct {
   int ordinal, rank; // the CUDA device, and the rank within the communicator
-  nb_handle context, stream, comm, module, kernels[4];
+  nb_handle context, stream, comm, module, kernels[6];
   nb_address buffers[2];
   nb_handle registrations[2];
   nb_address scratch; // the check's tally, then the buffers of the aligning collective
@@ -87,7 +87,7 @@ int nb_close(nb_team *t, int registration);
 void nb_abort(nb_team *t);
 
 // memory.c
-int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned block, void *task);
+int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block, void *task);
 int nb_zero(nb_team *t, nb_address at, size_t bytes);
 int nb_clear_tallies(nb_team *t, size_t bytes);
 int nb_read(nb_team *t, void *to, nb_address from, size_t bytes);
@@ -97,6 +97,7 @@ enum { NB_TUNED = 5 };
 
 typedef struct {
   unsigned turn;
+  int usual; // takes NCCL's own choice instead
   uint64_t offered[NB_TUNED], chosen[NB_TUNED];
 } nb_choice;
 

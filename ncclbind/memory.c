@@ -1,10 +1,10 @@
 // Reads and writes the device memory of a team's first rank.
 #include "core.h"
 
-int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned block, void *task) {
+int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block, void *task) {
   nb_rank *r = t->ranks;
   CUDA(r, cuCtxSetCurrent, r->context);
-  CUDA(r, cuLaunchKernel, r->kernels[kernel], grid_x, grid_y, 1, block, 1, 1, 0, stream, &task, NULL);
+  CUDA(r, cuLaunchKernel, r->kernels[kernel], grid_x, grid_y, grid_z, block, 1, 1, 0, stream, &task, NULL);
   return 0;
 }
 

@@ -34,7 +34,7 @@ func (g *GPUs) Stream(bursts []backend.Burst, faults []backend.Fault) ([]backend
 	}
 	choices := allocate[C.nb_choice](len(steps))
 	for i, step := range steps {
-		choices[i].turn = C.uint(step.Turn)
+		choices[i].turn, choices[i].usual = C.uint(step.Turn), flag(step.Usual)
 	}
 	for local := range g.ranks {
 		g.ranks[local].fault = C.int((&backend.Batch{Faults: faults}).Fault(local))

@@ -14,15 +14,19 @@ static int destroy(void *context) { return 0; }
 static int choose(void *context, int collective, size_t bytes, int pipelined, float *costs, int algorithms, int protocols, int *channels) {
   nb_choice *choice = __atomic_load_n(&current, __ATOMIC_ACQUIRE);
   if (!choice || collective < 0 || collective >= NB_TUNED) return 0;
+#define COST(bit) costs[(bit) / 4 * protocols + (bit) % 4]
   uint64_t offered = 0;
+  int cheapest = 0;
   for (int bit = 0; bit < 64; bit++) {
-    if (bit / 4 < algorithms && bit % 4 < protocols && costs[bit / 4 * protocols + bit % 4] >= 0) offered |= 1ull << bit;
+    if (bit / 4 >= algorithms || bit % 4 >= protocols || !(COST(bit) >= 0)) continue;
+    if (!offered || COST(bit) < COST(cheapest)) cheapest = bit;
+    offered |= 1ull << bit;
   }
   if (!offered) return 0;
   uint64_t rest = offered;
   for (unsigned skip = choice->turn % __builtin_popcountll(offered); skip; skip--) rest &= rest - 1;
-  int bit = __builtin_ctzll(rest);
-  costs[bit / 4 * protocols + bit % 4] = 0;
+  int bit = choice->usual ? cheapest : __builtin_ctzll(rest);
+  COST(bit) = 0;
   __atomic_fetch_or(&choice->offered[collective], offered, __ATOMIC_RELAXED);
   __atomic_fetch_or(&choice->chosen[collective], 1ull << bit, __ATOMIC_RELAXED);
   return 0;

@@ -26,6 +26,8 @@ type Step struct {
 	Operations []Operation
 	// Turn picks among the algorithms and protocols that NCCL offers, modulo their number.
 	Turn uint32
+	// Usual takes the one that NCCL expects to be fastest instead.
+	Usual bool
 }
 
 // An Operation is one collective with its checks.

@@ -8,6 +8,7 @@
 #define THREADS ((u64)__nvvm_read_ptx_sreg_nctaid_x() * __nvvm_read_ptx_sreg_ntid_x())
 #define FIRST_ROW __nvvm_read_ptx_sreg_ctaid_y()
 #define ROW_STEP __nvvm_read_ptx_sreg_nctaid_y()
+#define LAYER (unsigned)__nvvm_read_ptx_sreg_ctaid_z()
 #define ATOMIC_ADD(p, v) __nvvm_atom_add_gen_ll((long long *)(p), v)
 #define ATOMIC_MAX(p, v) __nvvm_atom_max_gen_ull(p, v)
 #define GLOBAL __attribute__((address_space(1)))
@@ -19,6 +20,7 @@
 #define THREADS 1
 #define FIRST_ROW 0
 #define ROW_STEP 1
+static __thread unsigned LAYER;
 #define ATOMIC_ADD(p, v) (*(p) += (v))
 #define ATOMIC_MAX(p, v) (*(p) = *(p) > (v) ? *(p) : (v))
 #define GLOBAL
@@ -131,3 +133,26 @@ KERNEL void fill(struct task t) { visit(&t, 0); }
 KERNEL void check(struct task t) { visit(&t, 1); }
 KERNEL void fill_float_sum(struct task t) { visit_float_sum(&t, 0); }
 KERNEL void check_float_sum(struct task t) { visit_float_sum(&t, 1); }
+
+// A bundle is small tasks that share a launch, with a layer of the grid for each.
+enum { BUNDLE = 8, WORDS = sizeof(struct task) / 8 };
+struct bundle {
+  u64 words[BUNDLE][WORDS];
+};
+
+// Masks pick the task. With an index or a branch, each thread would copy the whole bundle to its stack.
+INLINE void visit_layer(const struct bundle *b, int checking) {
+  u64 words[WORDS] = {0};
+  PRAGMA(unroll)
+  for (unsigned i = 0; i < BUNDLE; i++) {
+    u64 mask = -(u64)(1u << LAYER >> i & 1);
+    PRAGMA(unroll)
+    for (unsigned k = 0; k < WORDS; k++) words[k] |= b->words[i][k] & mask;
+  }
+  struct task t;
+  __builtin_memcpy(&t, words, sizeof t);
+  visit(&t, checking);
+}
+
+KERNEL void fill_bundle(struct bundle b) { visit_layer(&b, 0); }
+KERNEL void check_bundle(struct bundle b) { visit_layer(&b, 1); }

@@ -17,7 +17,9 @@ import (
 var PTX string
 
 // Names lists the kernels. A Launch's Kernel indexes it.
-func Names() []string { return []string{"fill", "check", "fill_float_sum", "check_float_sum"} }
+func Names() []string {
+	return []string{"fill", "check", "fill_float_sum", "check_float_sum", "fill_bundle", "check_bundle"}
+}
 
 // A Task is a kernel's one argument, laid out like its struct task.
 type Task struct {

@@ -12,6 +12,9 @@ import (
 
 const (
 	mostInBurst = 8
+	// From this size, seven steps in eight take NCCL's own choice. The others are so much
+	// slower there that they would take most of the time from what jobs really run.
+	large = 8 << 20
 	// One burst in graphEvery is a CUDA graph, for which the queue must run empty.
 	graphEvery = 32
 	// With --repeatable, one burst in roughEvery sums order-dependent data.
@@ -28,21 +31,21 @@ const (
 type mix struct {
 	rig  workload.Rig
 	seed uint64
-	// usual has each collective's kinds that jobs use most, and rough those of all that can round.
-	usual [][]workload.Operation
-	rough []workload.Operation
+	// common has each collective's kinds that jobs use most, and rough those of all that can round.
+	common [][]workload.Operation
+	rough  []workload.Operation
 }
 
 func newMix(rig workload.Rig, seed int64, repeatable bool) *mix {
 	m := &mix{rig: rig, seed: uint64(seed)}
 	for _, kinds := range rig.Kinds {
-		usual := slices.DeleteFunc(slices.Clone(kinds), func(o workload.Operation) bool {
+		common := slices.DeleteFunc(slices.Clone(kinds), func(o workload.Operation) bool {
 			return o.Type.Class != elem.Float || o.Op != elem.Sum
 		})
-		if len(usual) > 0 && usual[0].Reduces && repeatable {
-			m.rough = append(m.rough, usual...)
+		if len(common) > 0 && common[0].Reduces && repeatable {
+			m.rough = append(m.rough, common...)
 		}
-		m.usual = append(m.usual, usual)
+		m.common = append(m.common, common)
 	}
 	return m
 }
@@ -70,7 +73,7 @@ func (m *mix) add(r *round, number int, data uint64) {
 	}
 	first := len(r.operations)
 	for _, step := range steps(random) {
-		made := backend.Step{Turn: step.turn}
+		made := backend.Step{Turn: step.turn, Usual: step.usual}
 		for _, o := range step.operations {
 			plan, due := m.rig.Plan(o, random.Uint64()+data), number%flakyEvery == flakyEvery/2-1 && len(r.operations) == first+1
 			parts := make([]backend.Part, len(plan.Scripts))
@@ -91,6 +94,7 @@ func (m *mix) add(r *round, number int, data uint64) {
 type step struct {
 	operations []workload.Operation
 	turn       uint32
+	usual      bool
 }
 
 func oneOf[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
@@ -115,7 +119,7 @@ func (m *mix) draw(random *rand.Rand) (steps []step) {
 		}
 		used += (o.Bytes + workload.Margin) &^ 511
 		if !joined {
-			steps = append(steps, step{turn: random.Uint32()})
+			steps = append(steps, step{turn: random.Uint32(), usual: o.Bytes >= large && random.IntN(8) > 0})
 		}
 		last := &steps[len(steps)-1]
 		last.operations = append(last.operations, o)
@@ -126,8 +130,8 @@ func (m *mix) draw(random *rand.Rand) (steps []step) {
 func (m *mix) drawKind(random *rand.Rand) workload.Operation {
 	collective := random.IntN(len(m.rig.Kinds))
 	kinds := m.rig.Kinds[collective]
-	if random.IntN(2) == 0 && len(m.usual[collective]) > 0 {
-		kinds = m.usual[collective]
+	if random.IntN(2) == 0 && len(m.common[collective]) > 0 {
+		kinds = m.common[collective]
 	}
 	o := oneOf(random, kinds)
 	if o.Root >= 0 {
@@ -168,7 +172,7 @@ func (m *mix) drawRough(random *rand.Rand) (steps []step) {
 	}
 	for _, at := range []int64{0, m.rig.Room / 2} {
 		o.At = [2]int64{at, at}
-		steps = append(steps, step{[]workload.Operation{o}, turn})
+		steps = append(steps, step{operations: []workload.Operation{o}, turn: turn})
 	}
 	return steps
 }

@@ -159,7 +159,7 @@ int cuEventRecord(event *e, stream *s) {
   return e->owner == stub_stream(s, current)->owner ? 0 : INVALID_CONTEXT;
 }
 
-typedef struct { context *owner; void (*run)(struct task); } kernel;
+typedef struct { context *owner; void (*run)(struct task), (*run_bundle)(struct bundle); } kernel;
 
 int cuModuleLoadData(context **module, const char *ptx) { return *module = current, strstr(ptx, ".entry") ? 0 : INVALID_VALUE; }
 
@@ -170,13 +170,18 @@ int cuModuleGetFunction(kernel **k, context *module, const char *name) {
   (*k)->owner = module;
 #define OFFER(function) if (!strcmp(name, #function)) (*k)->run = function;
   OFFER(fill) OFFER(check) OFFER(fill_float_sum) OFFER(check_float_sum)
-  return (*k)->run ? 0 : INVALID_VALUE;
+  (*k)->run_bundle = !strcmp(name, "fill_bundle") ? fill_bundle : !strcmp(name, "check_bundle") ? check_bundle : NULL;
+  return (*k)->run || (*k)->run_bundle ? 0 : INVALID_VALUE;
 }
 
 int cuLaunchKernel(kernel *k, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, stream *s, void **args, void **extra) {
-  struct task *t = args[0];
-  MINE(s, t->address, t->count * t->rows * t->stream.size);
   if (k->owner != current || !gx || !gy || gy > 65535) return INVALID_CONTEXT;
   while (cuStreamQuery(s)) sched_yield(); // in stream order
-  return k->run(*t), 0;
+  for (LAYER = gz; LAYER--;) { // backwards, as layers have no order
+    struct task *t = (struct task *)args[0] + LAYER;
+    MINE(s, t->address, t->count * t->rows * t->stream.size);
+    if (k->run) k->run(*t);
+    else k->run_bundle(*(struct bundle *)args[0]);
+  }
+  return 0;
 }
