@@ -1,0 +1,103 @@
+package soak
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"ncclbench/results"
+)
+
+// burnAt is a burn on two hosts, with a row of 100 right operations at each bandwidth.
+func burnAt(bandwidths ...float64) *results.Run {
+	run := &results.Run{Collective: results.BurnName, Burn: &results.Burn{}}
+	run.Context.Ranks = []results.Rank{{Rank: 0, Host: "left"}, {Rank: 1, Host: "right"}}
+	for _, b := range bandwidths {
+		m := &results.Measurement{AlgBW: b, BusBW: b, Operations: results.Operations{Ran: 100, Checked: 100}}
+		run.Rows = append(run.Rows, results.Row{OutOfPlace: m, Stretch: &results.Stretch{Seconds: 1}})
+	}
+	return run
+}
+
+func said(a Account, name string) string {
+	var values []string
+	for _, f := range a.Facts {
+		if f.Name == name {
+			values = append(values, f.Value)
+		}
+	}
+	return strings.Join(values, "\n")
+}
+
+func TestOnlyAFinishedAndCleanBurnPasses(t *testing.T) {
+	wrong, differing := burnAt(1, 1), burnAt(1)
+	wrong.Rows[0].Stretch.WrongOperations = 1
+	differing.Rows[0].Stretch.Paths = []results.Path{{Collective: "all_reduce", Repeats: 9, RepeatsDiffer: 1}}
+	for _, c := range []struct {
+		name string
+		run  *results.Run
+		end  *results.End
+		want string
+	}{
+		{"clean", burnAt(1, 1), &results.End{}, "PASS"},
+		{"cut off", burnAt(1, 1), nil, "INCOMPLETE"},
+		{"stopped", burnAt(1, 1), &results.End{Failure: "rank 1 hung"}, "INCOMPLETE"},
+		{"no rows", burnAt(), &results.End{}, "UNCHECKED"},
+		{"wrong in a row", wrong, &results.End{}, "FAILED"},
+		{"wrong and cut off", wrong, nil, "FAILED"},
+		{"wrong in a lost row", burnAt(1), &results.End{OutOfBounds: 1}, "FAILED"},
+		{"a repeat differs", differing, &results.End{}, "FAILED"},
+	} {
+		if got := Of(c.run, c.end); got.Verdict != c.want {
+			t.Errorf("%s: %s (%s), want %s", c.name, got.Verdict, got.Reason, c.want)
+		}
+	}
+}
+
+func TestASagIsALastingFall(t *testing.T) {
+	at := func(bandwidth float64, rows int) []float64 { return slices.Repeat([]float64{bandwidth}, rows) }
+	for _, c := range []struct {
+		name       string
+		bandwidths []float64
+		want       string
+	}{
+		{"a fifth lower", slices.Concat(at(100, 30), at(80, 30)), "fell by 20%"},
+		{"a twentieth lower", slices.Concat(at(100, 30), at(95, 30)), ""},
+		{"a dip", slices.Concat(at(100, 50), at(10, 3), at(100, 7)), ""},
+		{"a rise", slices.Concat(at(80, 30), at(100, 30)), ""},
+		{"too short to tell", slices.Concat(at(100, 3), at(50, 3)), ""},
+	} {
+		got := said(Of(burnAt(c.bandwidths...), &results.End{}), "Sag")
+		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%s: %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestNoiseIsNoSag(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		bandwidths := make([]float64, 60)
+		for i := range bandwidths {
+			bandwidths[i] = 100 + 15*random.NormFloat64()
+		}
+		if got := sag(burnAt(bandwidths...).Rows); got != "" {
+			t.Fatalf("%s, in %.0f", got, bandwidths)
+		}
+	}
+}
+
+func TestADisturbanceNamesItsRank(t *testing.T) {
+	run := burnAt(1, 1, 1)
+	if got := said(Of(run, &results.End{}), "Disturbed"); got != "" {
+		t.Errorf("an undisturbed burn: %q", got)
+	}
+	run.Rows[1].Telemetry = []results.Telemetry{{Rank: 1, ECCErrors: 2}}
+	got := said(Of(run, &results.End{}), "Disturbed")
+	for _, want := range []string{"in 1 of 3 rows", "ECC", "rank 1", "right"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q lacks %q", got, want)
+		}
+	}
+}
