@@ -27,6 +27,7 @@ func (s *Session) askFeatures() (map[backend.Feature]string, error) {
 	features := []backend.Feature{
 		backend.Graphs, backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows,
 		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls, backend.SoloFP8Scaling, backend.AggregatedSends, backend.Steering,
+		backend.WindowAverages,
 	}
 	for _, t := range s.config.Types {
 		features = append(features, backend.Feature(t.Name))
@@ -95,11 +96,15 @@ func (s *Session) admit() error {
 	}); err != nil {
 		return err
 	}
-	if why := lacking[backend.SoloFP8Scaling]; why != "" && s.fewestRanks() == 1 && c.scalesFP8() {
+	if why := lacking[backend.SoloFP8Scaling]; why != "" && s.fewestRanks() == 1 && c.has(scalesFP8) {
 		if !c.AllTypes && !c.AllOps {
 			return refusef("%s\nuse two ranks or more, or another type or reduction", why)
 		}
 		s.noFP8Scaling, s.notes = true, append(s.notes, why+", so those are waived.")
+	}
+	// Across hosts they may well run, so a sweep, or a burn that names them, still tries.
+	if why := lacking[backend.WindowAverages]; why != "" && c.Burn.On && c.AllOps && c.Register == results.RegisterSymmetric && c.has(averagesFloats) {
+		s.noWindowAverages, s.notes = true, append(s.notes, why+", so those are waived.")
 	}
 	return s.fitJob()
 }
@@ -113,15 +118,21 @@ func (s *Session) sends(collective *Collective) bool {
 	return slices.ContainsFunc(o.calls(o.role(0)), func(c backend.Call) bool { return c.Verb == backend.Send })
 }
 
-func scalesFP8(t elem.Type, op elem.Op) bool {
-	return t.Class == elem.Float && t.Size == 1 && (op == elem.Avg || op == elem.MulSum)
+func scalesFP8(collective *Collective, t elem.Type, op elem.Op) bool {
+	return collective.reduces && t.Class == elem.Float && t.Size == 1 && (op == elem.Avg || op == elem.MulSum)
 }
 
-func (c *Config) scalesFP8() bool {
-	return slices.ContainsFunc(c.Collectives, func(col Collective) bool { return col.reduces }) &&
-		slices.ContainsFunc(c.Types, func(t elem.Type) bool {
-			return slices.ContainsFunc(c.Ops, func(op elem.Op) bool { return scalesFP8(t, op) })
+func averagesFloats(collective *Collective, t elem.Type, op elem.Op) bool {
+	return collective.Name == "all_reduce" && t.Class == elem.Float && t.Size < 8 && op == elem.Avg
+}
+
+// has reports whether any collective, type and reduction that were asked for are of a kind.
+func (c *Config) has(kind func(*Collective, elem.Type, elem.Op) bool) bool {
+	return slices.ContainsFunc(c.Collectives, func(col Collective) bool {
+		return slices.ContainsFunc(c.Types, func(t elem.Type) bool {
+			return slices.ContainsFunc(c.Ops, func(op elem.Op) bool { return kind(&col, t, op) })
 		})
+	})
 }
 
 // sift keeps the items against which there is no objection. If all were asked

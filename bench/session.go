@@ -38,7 +38,9 @@ type Session struct {
 	hasNative bool
 	// noFP8Scaling leaves out the series that a group of one rank cannot run.
 	noFP8Scaling bool
-	notes        []string
+	// noWindowAverages leaves out those that would end a burn on symmetric windows.
+	noWindowAverages bool
+	notes            []string
 
 	setupUs float64
 	memory  results.Memory

@@ -40,7 +40,7 @@ func (s *Session) series(collective *Collective) (list []series) {
 	}
 	for _, typ := range c.Types {
 		for _, op := range ops {
-			if collective.reduces && s.noFP8Scaling && scalesFP8(typ, op) {
+			if s.noFP8Scaling && scalesFP8(collective, typ, op) || s.noWindowAverages && averagesFloats(collective, typ, op) {
 				continue
 			}
 			for _, root := range roots {

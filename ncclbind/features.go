@@ -47,6 +47,11 @@ func (g *GPUs) Lacks(feature backend.Feature) error {
 	case backend.SoloFP8Scaling:
 		// Its kernel for one rank is compiled without those types, in 2.24 to 2.30 at least.
 		return fmt.Errorf("NCCL rejects %s", feature)
+	case backend.WindowAverages:
+		// From 2.30 it picks a symmetric kernel for them, which only reduce-scatter has.
+		if g.library.Version >= 23000 {
+			return fmt.Errorf("NCCL %v has no kernels for %s", g.library.Version, feature)
+		}
 	case backend.SymmetricWindows:
 		since, present = 22700, nccl.ncclCommWindowRegister != nil && nccl.ncclCommWindowDeregister != nil
 	case backend.CTAPolicy:

@@ -64,6 +64,8 @@ const (
 	AggregatedSends   Feature = "several sends to one peer in a group"
 	// RootedCalls stands for the AllToAll, Gather and Scatter calls.
 	RootedCalls Feature = "calls for alltoall, gather and scatter"
+	// WindowAverages stands for the kernels of an all-reduce with avg, on symmetric windows.
+	WindowAverages Feature = "all-reduce averages of floats under 64 bits on symmetric windows"
 	// Steering is what Group.Steered asks for.
 	Steering Feature = "a way to choose its algorithm and protocol"
 )

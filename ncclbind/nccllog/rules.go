@@ -94,7 +94,8 @@ var rules = []rule{
 		sure:   []string{"Cuda failure*'named symbol not found'", "no kernel image is available for execution on the device"},
 		likely: []string{"Cuda failure*'invalid device function'"},
 		cause:  "the library has no kernels for this GPU",
-		fix:    "install a build that covers this GPU, or rebuild with its architecture in NVCC_GENCODE",
+		fix: "install a build that covers this GPU, or rebuild with its architecture in NVCC_GENCODE\n" +
+			"if only an all-reduce with avg on symmetric windows fails, use sum: from 2.30 NCCL lacks that kernel",
 		detail: versionDetail,
 	},
 	{
