@@ -58,7 +58,7 @@ func markSeparated(changes []*Change, agreed map[*Change]bool, opt Options, alph
 		gap, _ := gapOf(c)
 		return (c.Tested || agreed[c]) && gap > 0 && c.Delta >= opt.Threshold && gap*gap > 24*c.roundingVariance()
 	}
-	clear := func(c *Change) bool {
+	gapped := func(c *Change) bool {
 		gap, oldRange := gapOf(c)
 		return gap >= opt.Threshold && gap >= min(oldRange, opt.Tolerance)
 	}
@@ -67,7 +67,7 @@ func markSeparated(changes []*Change, agreed map[*Change]bool, opt Options, alph
 		return chanceOfOrder(m, m, m+len(c.Old.Samples)) <= alpha
 	}
 	for _, span := range stretches(changes, separated) {
-		wide := slices.ContainsFunc(stretches(span, clear), func(part []*Change) bool { return len(part) >= min(doubtSizes, len(changes)) })
+		wide := slices.ContainsFunc(stretches(span, gapped), func(part []*Change) bool { return len(part) >= min(doubtSizes, len(changes)) })
 		for _, c := range span {
 			if c.Judgement != Slower && (wide || slices.ContainsFunc(span, proven)) {
 				c.Judgement, c.rule = Slower, "every new run is slower than every old one"
