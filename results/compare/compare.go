@@ -130,17 +130,30 @@ type Change struct {
 	Old, New *curve.Point
 	Estimate
 	Judgement Judgement
-	// Outliers names the runs whose times the tests left out.
-	Outliers []string
 	// rule says why it is Slower, if no test shows that.
 	rule string
 	// diff is behind the Estimate, if that is Tested.
-	diff    contrast
-	dropped []curve.Sample
+	diff contrast
+	// dropped is nil if the tests left nothing out. As a pointer, it keeps a Change comparable.
+	dropped *outliers
 	// verySlow is set where some new runs are far slower than any old one.
 	verySlow bool
 	// p is the least of the p-values of the size's tests.
 	p float64
+}
+
+// outliers are samples that the tests left out, with the names of their runs.
+type outliers struct {
+	samples []curve.Sample
+	names   []string
+}
+
+// Outliers names the runs whose times the tests left out.
+func (c *Change) Outliers() []string {
+	if c.dropped == nil {
+		return nil
+	}
+	return c.dropped.names
 }
 
 // An Estimate is a relative change, as a fraction: 0.18 is 18% more.

@@ -94,9 +94,11 @@ func (c *Change) bestRunsDiffer(opt Options) bool {
 func (c *Change) noteOutliers(values samples, diff contrast) {
 	for side, p := range []*curve.Point{c.Old, c.New} {
 		for i, v := range [][]float64{values.old, values.now}[side] {
-			known := slices.ContainsFunc(c.dropped, func(s curve.Sample) bool { return s.Run == p.Samples[i].Run })
-			if kept := diff.kept[side]; !known && (v < kept[0] || v > kept[1]) {
-				c.dropped = append(c.dropped, p.Samples[i])
+			if kept := diff.kept[side]; v < kept[0] || v > kept[1] {
+				c.dropped = cmp.Or(c.dropped, &outliers{})
+				if !slices.ContainsFunc(c.dropped.samples, func(s curve.Sample) bool { return s.Run == p.Samples[i].Run }) {
+					c.dropped.samples = append(c.dropped.samples, p.Samples[i])
+				}
 			}
 		}
 	}

@@ -38,9 +38,12 @@ func (r *Result) noteOutliers() {
 	var order []string
 	sizes := map[string][]string{}
 	for c := range r.changes {
-		for _, s := range c.dropped {
+		if c.dropped == nil {
+			continue
+		}
+		for _, s := range c.dropped.samples {
 			name := r.names[s.Run]
-			if c.Outliers = append(c.Outliers, name); sizes[name] == nil {
+			if c.dropped.names = append(c.dropped.names, name); sizes[name] == nil {
 				order = append(order, name)
 			}
 			sizes[name] = append(sizes[name], fmt.Sprintf("%s us at %s", describe.Figure(s.TimeUs), results.Bytes(c.Old.Size)))
@@ -134,8 +137,8 @@ func (r *Result) remarks(c *Change) string {
 	if c.verySlow {
 		remarks = append(remarks, "some new runs are very slow")
 	}
-	if len(c.Outliers) > 0 {
-		remarks = append(remarks, results.Count(len(c.Outliers), "outlier")+" left out")
+	if c.dropped != nil {
+		remarks = append(remarks, results.Count(len(c.Outliers()), "outlier")+" left out")
 	}
 	if c.algoChanged() {
 		remarks = append(remarks, describe.List(c.Old.Algos)+" -> "+describe.List(c.New.Algos))

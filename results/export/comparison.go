@@ -99,7 +99,7 @@ func resultJSON(r *compare.Result) object {
 			rows = append(rows, withEstimate(object{
 				"collective": k.Collective, "ranks": k.Ranks, "type": k.Type, "redop": k.Op, "root": k.Root, "placement": k.Placement, "shape": k.Shape,
 				"size": c.Old.Size, "old_runs": len(c.Old.Samples), "new_runs": len(c.New.Samples), "old_us": finite(c.Before), "new_us": finite(c.After),
-				"old_busbw": finite(oldBW), "new_busbw": finite(newBW), "checked": c.New.Checked > 0, "wrong": c.New.Wrong > 0, "outliers": list(c.Outliers, same),
+				"old_busbw": finite(oldBW), "new_busbw": finite(newBW), "checked": c.New.Checked > 0, "wrong": c.New.Wrong > 0, "outliers": list(c.Outliers(), same),
 			}, c.Estimate, c.Judgement))
 		}
 	}
