@@ -1,0 +1,50 @@
+package bench
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"ncclbench/bench/backend"
+	"ncclbench/bench/elem"
+	"ncclbench/bench/host"
+	"ncclbench/bench/internal/workload"
+	"ncclbench/results"
+)
+
+// windowed has symmetric windows, and still lacks the averages on them.
+type windowed struct{ backend.Backend }
+
+func (w windowed) Lacks(feature backend.Feature) error {
+	if feature == backend.SymmetricWindows {
+		return nil
+	}
+	return w.Backend.Lacks(feature)
+}
+
+func TestABurnOnWindowsWaivesOnlyTheMissingAverages(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Config)
+		waived bool
+	}{
+		"a burn of all reductions": {func(*Config) {}, true},
+		"a sweep":                  {func(c *Config) { c.Burn.On = false }, false},
+		"reductions by name":       {func(c *Config) { c.AllOps = false }, false},
+		"no windows":               {func(c *Config) { c.Register = 0 }, false},
+		"doubles":                  {func(c *Config) { c.Types[0], _ = elem.Lookup("double") }, false},
+	} {
+		config := configFor("all_reduce", 2, 1024)
+		config.Ops, config.AllOps, config.Register, config.Burn.On, config.DurationS = elem.Ops(), true, results.RegisterSymmetric, true, 1
+		c.change(&config)
+		s, err := Open(config, alone{}, windowed{host.Open([]int{0, 1})}, Layout{Groups: []int{0}})
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		rig := s.Rig()
+		averages := slices.ContainsFunc(rig.Kinds[0], func(o workload.Operation) bool { return o.Op == elem.Avg })
+		noted := strings.Contains(strings.Join(rig.Notes, " "), "so those are waived")
+		if averages == c.waived || noted != c.waived || len(rig.Kinds[0]) < len(elem.Ops())-1 {
+			t.Errorf("%s: %d kinds, averages %v, notes %q", name, len(rig.Kinds[0]), averages, rig.Notes)
+		}
+	}
+}
