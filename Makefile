@@ -55,8 +55,9 @@ test race: export GORACE ?= atexit_sleep_ms=0
 test:
 	$(GO) test $(TESTFLAGS) ./...
 
+# It skips tests that take long under the detector and have no goroutines of their own.
 race:
-	$(GO) test -race ./bench ./bench/run ./launcher/... ./ncclbind/... ./cmd/internal/... -skip 'Cluster|AnotherModule|Completion|TablesMatch'
+	$(GO) test -race ./bench ./bench/run ./launcher/... ./ncclbind/... ./cmd/internal/... -skip 'Cluster|AnotherModule|Completion|TablesMatch|Every.*Validates'
 
 lint:
 	$(GO) vet ./...
