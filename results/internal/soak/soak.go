@@ -30,8 +30,10 @@ type totals struct {
 	rows           []results.Row
 	seconds        float64
 	checked, wrong int64
-	bytes          int64
-	errors         []results.BurnError
+	// unrepeatable is the end's count, which holds even if a row was lost.
+	unrepeatable int64
+	bytes        int64
+	errors       []results.BurnError
 	// last has what is known of the whole burn.
 	last results.Stretch
 }
@@ -50,7 +52,7 @@ func Of(run *results.Run, end *results.End) Account {
 	stopped := describe.Incomplete
 	if end != nil {
 		stopped = end.Failure
-		t.wrong = max(t.wrong, end.OutOfBounds)
+		t.wrong, t.unrepeatable = max(t.wrong, end.OutOfBounds), end.Unrepeatable
 	}
 	a.judge(t, stopped)
 	if a.Verdict == "FAILED" {
@@ -105,6 +107,8 @@ func (a *Account) judge(t totals, stopped string) {
 		}
 	case unrepeatable != nil:
 		a.Verdict, a.Reason = "FAILED", fmt.Sprintf("the same sums gave other bits under %s; no wrong data in %s", describe.List(unrepeatable), operations)
+	case t.unrepeatable > 0:
+		a.Verdict, a.Reason = "FAILED", "the same sums gave other bits; no wrong data in "+operations
 	case stopped != "":
 		a.Verdict, a.Reason = "INCOMPLETE", fmt.Sprintf("%s; no error in the %s on record", stopped, operations)
 	case t.checked == 0:

@@ -47,6 +47,7 @@ func TestOnlyAFinishedAndCleanBurnPasses(t *testing.T) {
 		{"wrong in a row", wrong, &results.End{}, "FAILED"},
 		{"wrong and cut off", wrong, nil, "FAILED"},
 		{"wrong in a lost row", burnAt(1), &results.End{OutOfBounds: 1}, "FAILED"},
+		{"a repeat differs in a lost row", burnAt(1), &results.End{Unrepeatable: 1}, "FAILED"},
 		{"a repeat differs", differing, &results.End{}, "FAILED"},
 	} {
 		if got := Of(c.run, c.end); got.Verdict != c.want {
