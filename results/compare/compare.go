@@ -224,6 +224,7 @@ func (r *Result) compare(opt Options, alpha float64) error {
 	judge(r.Series, opt, alpha)
 	r.findWrongData(oldCurves, newCurves, oldRuns, newRuns)
 	r.findFailures(oldRuns, newRuns)
+	r.findOtherFailures()
 	r.findGaps(oldCurves, newCurves)
 	settleable := !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Verdict != Pass })
 	r.findSpeedChanges()

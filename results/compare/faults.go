@@ -121,3 +121,23 @@ func failed(runs, others []*results.Run) []*results.Run {
 		return !swept && last < furthest
 	})
 }
+
+// findOtherFailures keeps a failed burn or survey, whose figures are not compared, from passing.
+func (r *Result) findOtherFailures() {
+	problems := func(run *results.Run) []string {
+		if run.Survey == nil && run.Collective != results.BurnName {
+			return nil
+		}
+		return describe.Problems(run, run.End, describe.ChecksOf(run))
+	}
+	failedBurn := func(run *results.Run) bool { return run.Collective == results.BurnName && len(problems(run)) > 0 }
+	for _, run := range r.New.Runs {
+		if found := problems(run); len(found) > 0 {
+			verdict := Undecided
+			if failedBurn(run) && !slices.ContainsFunc(r.Old.Runs, failedBurn) {
+				verdict = Broken
+			}
+			r.findf(verdict, "%s failed: %s", r.names[run], found[0])
+		}
+	}
+}
