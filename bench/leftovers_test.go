@@ -65,3 +65,11 @@ func TestLaterMismatchesAreKept(t *testing.T) {
 		t.Errorf("%d checks count %d wrong elements and locate %d", c.Checks, m.Wrong, len(m.Mismatches))
 	}
 }
+
+func TestOperationsOfNoBytesDoNotCountAsChecked(t *testing.T) {
+	// 8 bytes round down to none for each of four ranks.
+	rows := sweepWith(t, configFor("all_gather", 4, 8, 1024), tampered{}).Rows
+	if empty, full := rows[0].OutOfPlace.Operations, rows[1].OutOfPlace.Operations; empty.Ran == 0 || empty.Checked != 0 || full.Checked == 0 {
+		t.Errorf("0 bytes: %+v; 1 KiB: %+v", empty, full)
+	}
+}

@@ -124,6 +124,9 @@ func (w *sweep) sample(o operation) (s sample, err error) {
 		w.enter("validation", o, 2+checkIters*c.Aggregate, false)
 		err = w.validate(o, round, &found)
 	}
+	if o.bytes() == 0 {
+		found.Operations.Checked = 0 // as in a burn: there was no result to check
+	}
 	s.findings = found
 	return s, err
 }

@@ -60,7 +60,7 @@ func Of(run *results.Run, end *results.End) Account {
 	}
 	burn := cmp.Or(run.Burn, &results.Burn{})
 	a.addErrors(t, run, burn)
-	a.addCoverage(t, burn)
+	a.addCoverage(t, burn, describe.RankCount(run))
 	if run.Burn != nil {
 		a.add("Mix", fmt.Sprintf("seed %d: %s; %s; %s; %s", burn.Seed, some(burn.Collectives, "collective"), some(burn.Types, "type"), some(burn.Ops, "reduction"),
 			describe.Sizes(run.Settings.MinBytes, run.Settings.MaxBytes)))
@@ -146,7 +146,7 @@ func (a *Account) addErrors(t totals, run *results.Run, burn *results.Burn) {
 	}
 }
 
-func (a *Account) addCoverage(t totals, burn *results.Burn) {
+func (a *Account) addCoverage(t totals, burn *results.Burn, ranks int) {
 	if burn.Burst != nil {
 		a.add("Covered", fmt.Sprintf("burst %d alone", *burn.Burst))
 	} else if t.rows != nil {
@@ -168,11 +168,11 @@ func (a *Account) addCoverage(t totals, burn *results.Burn) {
 		}
 	}
 	if burn.Repeatable && t.rows != nil {
-		a.add("Repeatable", repeatable(t.last.Paths))
+		a.add("Repeatable", repeatable(t.last.Paths, ranks))
 	}
 }
 
-func repeatable(all []results.Path) string {
+func repeatable(all []results.Path, ranks int) string {
 	var repeats int64
 	var parts []string
 	for _, p := range all {
@@ -186,7 +186,12 @@ func repeatable(all []results.Path) string {
 	list("NO: repeats differ under", func(p results.Path) bool { return p.RepeatsDiffer > 0 })
 	list("NO: the ranks disagree under", func(p results.Path) bool { return p.RanksDiffer > 0 })
 	if parts == nil && repeats > 0 {
-		parts = append(parts, fmt.Sprintf("yes: %s agreed bit for bit, and so did the ranks", results.Count(repeats, "repeat")))
+		yes := fmt.Sprintf("yes: %s agreed bit for bit", results.Count(repeats, "repeat"))
+		// Only an all-reduce gives several ranks the same sum.
+		if ranks > 1 && slices.ContainsFunc(all, func(p results.Path) bool { return p.Collective == "all_reduce" && p.Repeats > 0 }) {
+			yes += ", and so did the ranks"
+		}
+		parts = append(parts, yes)
 	}
 	list("not tested for", func(p results.Path) bool { return p.Repeats == 0 && strings.Contains(p.Collective, "reduce") })
 	return strings.Join(parts, "; ")

@@ -102,3 +102,19 @@ func TestADisturbanceNamesItsRank(t *testing.T) {
 		}
 	}
 }
+
+func TestRanksAgreeOnlyWhereTheyWereCompared(t *testing.T) {
+	for _, c := range []struct {
+		collective string
+		ranks      int
+		compared   bool
+	}{{"all_reduce", 2, true}, {"all_reduce", 1, false}, {"reduce_scatter", 2, false}, {"reduce", 2, false}} {
+		run := burnAt(1)
+		run.Burn.Repeatable, run.Context.Ranks = true, run.Context.Ranks[:c.ranks]
+		run.Rows[0].Stretch.Paths = []results.Path{{Collective: c.collective, Repeats: 9}}
+		got := said(Of(run, &results.End{}), "Repeatable")
+		if !strings.HasPrefix(got, "yes: 9 repeats") || strings.Contains(got, "so did the ranks") != c.compared {
+			t.Errorf("%s on %d ranks: %q", c.collective, c.ranks, got)
+		}
+	}
+}
