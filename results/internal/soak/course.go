@@ -3,7 +3,6 @@ package soak
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -34,24 +33,12 @@ func sag(rows []results.Row) string {
 }
 
 func (a *Account) addDisturbances(rows []results.Row, ranks []results.Rank) {
-	hosts, touched, counts := map[int]string{}, map[string]map[int]string{}, map[string]int{}
-	for _, r := range ranks {
-		hosts[r.Rank] = r.Host
-	}
+	var upsets describe.Upsets
 	for _, row := range rows {
-		for _, phrase := range describe.Disturbances(row) {
-			if counts[phrase]++; touched[phrase] == nil {
-				touched[phrase] = map[int]string{}
-			}
-		}
-		for _, t := range row.Telemetry {
-			for _, phrase := range t.Disturbances() {
-				touched[phrase][t.Rank] = hosts[t.Rank]
-			}
-		}
+		upsets.Add(row)
 	}
-	for _, phrase := range slices.Sorted(maps.Keys(touched)) {
-		a.add("Disturbed", fmt.Sprintf("in %d of %s the GPU was %s: %s", counts[phrase], results.Count(len(rows), "row"), phrase, results.RanksByHost(touched[phrase])))
+	for _, u := range upsets.List() {
+		a.add("Disturbed", fmt.Sprintf("in %d of %s the GPU was %s: %s", u.Rows, results.Count(len(rows), "row"), u.Phrase, u.Where(ranks)))
 	}
 }
 

@@ -1,62 +1,16 @@
 package summary
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
 	"ncclbench/results"
 )
 
-// An upset is one kind of disturbance, with the rows and ranks that it touched.
-type upset struct {
-	rows              int
-	smallest, largest int64
-	ranks             map[int]bool
-}
-
-// upsets is keyed by the phrase that describes the disturbance.
-type upsets map[string]*upset
-
-func (u *upsets) add(row results.Row) {
-	var counted []string
-	for _, t := range row.Telemetry {
-		for _, phrase := range t.Disturbances() {
-			if *u == nil {
-				*u = upsets{}
-			}
-			one := (*u)[phrase]
-			if one == nil {
-				one = &upset{smallest: row.Size, ranks: map[int]bool{}}
-				(*u)[phrase] = one
-			}
-			one.ranks[t.Rank] = true
-			one.smallest, one.largest = min(one.smallest, row.Size), max(one.largest, row.Size)
-			if !slices.Contains(counted, phrase) {
-				counted = append(counted, phrase)
-				one.rows++
-			}
+func (s *writer) writeUpsets(p *page) {
+	for _, u := range s.upsets.List() {
+		sizes := results.Bytes(u.Smallest)
+		if u.Largest > u.Smallest {
+			sizes += " to " + results.Bytes(u.Largest)
 		}
-	}
-}
-
-func (u *upsets) write(p *page, rows int, ranks []results.Rank) {
-	hosts := map[int]string{}
-	for _, r := range ranks {
-		hosts[r.Rank] = r.Host
-	}
-	for _, phrase := range slices.Sorted(maps.Keys(*u)) {
-		one := (*u)[phrase]
-		touched := map[int]string{}
-		for rank := range one.ranks {
-			touched[rank] = cmp.Or(hosts[rank], "an unknown host")
-		}
-		sizes := results.Bytes(one.smallest)
-		if one.largest > one.smallest {
-			sizes += " to " + results.Bytes(one.largest)
-		}
-		p.fact("Disturbed", "in %d of %s (%s) the GPU was %s: %s",
-			one.rows, results.Count(rows, "row"), sizes, phrase, results.RanksByHost(touched))
+		p.fact("Disturbed", "in %d of %s (%s) the GPU was %s: %s", u.Rows, results.Count(s.rows, "row"), sizes, u.Phrase, u.Where(s.run.Context.Ranks))
 	}
 }
 

@@ -31,7 +31,7 @@ type writer struct {
 	groups    map[int]*group
 	cycles    cycles
 	checks    describe.Checks
-	upsets    upsets
+	upsets    describe.Upsets
 	precision precision
 }
 
@@ -44,7 +44,7 @@ func (s *writer) Begin(run *results.Run) error {
 func (s *writer) Row(row results.Row) error {
 	s.rows++
 	s.checks.Add(row)
-	s.upsets.add(row)
+	s.upsets.Add(row)
 	s.precision.add(row)
 	s.addGroups(row)
 	// In place, some collectives move less data or none, and are not validated.
@@ -77,7 +77,7 @@ func (s *writer) End(end results.End) error {
 	}
 	s.precision.write(&p, s.run.Settings.Precision)
 	writeLimits(&p, end)
-	s.upsets.write(&p, s.rows, s.run.Context.Ranks)
+	s.writeUpsets(&p)
 	if s.alone {
 		p.fact("Caution", "with one rank no data crosses a link, so these figures mean little")
 	}
