@@ -56,7 +56,7 @@ func (s *Session) admit() error {
 		return err
 	}
 	c := &s.config
-	s.lacking, s.hasNative = lacking, lacking[backend.RootedCalls] == ""
+	s.lacking = lacking
 	for _, need := range []struct {
 		flag    string
 		asked   bool
@@ -100,14 +100,16 @@ func (s *Session) admit() error {
 		if !c.AllTypes && !c.AllOps {
 			return refusef("%s\nuse two ranks or more, or another type or reduction", why)
 		}
-		s.noFP8Scaling, s.notes = true, append(s.notes, why+", so those are waived.")
+		s.waive(scalesFP8, why)
 	}
 	// Across hosts they may well run, so a sweep, or a burn that names them, still tries.
 	if why := lacking[backend.WindowAverages]; why != "" && c.Burn.On && c.AllOps && c.Register == results.RegisterSymmetric && c.has(averagesFloats) {
-		s.noWindowAverages, s.notes = true, append(s.notes, why+", so those are waived.")
+		s.waive(averagesFloats, why)
 	}
 	return s.fitJob()
 }
+
+func (s *Session) hasNative() bool { return s.lacking[backend.RootedCalls] == "" }
 
 // sends reports whether the collective is made of sends and receives.
 func (s *Session) sends(collective *Collective) bool {
@@ -116,6 +118,13 @@ func (s *Session) sends(collective *Collective) bool {
 	}
 	o := s.operation(series{collective, elem.Float32, elem.Sum, 0}, 2, 1024)
 	return slices.ContainsFunc(o.calls(o.role(0)), func(c backend.Call) bool { return c.Verb == backend.Send })
+}
+
+// A seriesKind picks out some combinations of collective, type and reduction.
+type seriesKind func(*Collective, elem.Type, elem.Op) bool
+
+func (s *Session) waive(kind seriesKind, why string) {
+	s.waived, s.notes = append(s.waived, kind), append(s.notes, why+", so those are waived.")
 }
 
 func scalesFP8(collective *Collective, t elem.Type, op elem.Op) bool {
@@ -127,7 +136,7 @@ func averagesFloats(collective *Collective, t elem.Type, op elem.Op) bool {
 }
 
 // has reports whether any collective, type and reduction that were asked for are of a kind.
-func (c *Config) has(kind func(*Collective, elem.Type, elem.Op) bool) bool {
+func (c *Config) has(kind seriesKind) bool {
 	return slices.ContainsFunc(c.Collectives, func(col Collective) bool {
 		return slices.ContainsFunc(c.Types, func(t elem.Type) bool {
 			return slices.ContainsFunc(c.Ops, func(op elem.Op) bool { return kind(&col, t, op) })
@@ -196,7 +205,7 @@ func (s *Session) fitMatrix(collective *Collective) error {
 // notesOn lists what a reader of one collective's table should know.
 func (s *Session) notesOn(collective *Collective) []string {
 	c, notes := &s.config, slices.Clone(s.notes)
-	if collective.native && !s.hasNative {
+	if collective.native && !s.hasNative() {
 		notes = append(notes, collective.Name+" runs as grouped sends and receives; NCCL has a call for it from 2.28.")
 	}
 	if collective.opLabel != nil && !slices.Equal(c.Ops, []elem.Op{elem.Sum}) {

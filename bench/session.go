@@ -34,13 +34,10 @@ type Session struct {
 	// The process has locals ranks. firstRank numbers the first across the whole job.
 	locals, firstRank int
 	// lacking says why each feature that any process lacks is missing.
-	lacking   map[backend.Feature]string
-	hasNative bool
-	// noFP8Scaling leaves out the series that a group of one rank cannot run.
-	noFP8Scaling bool
-	// noWindowAverages leaves out those that would end a burn on symmetric windows.
-	noWindowAverages bool
-	notes            []string
+	lacking map[backend.Feature]string
+	// waived has the kinds of series that NCCL cannot run here, and that are left out.
+	waived []seriesKind
+	notes  []string
 
 	setupUs float64
 	memory  results.Memory
@@ -94,7 +91,7 @@ func Open(config Config, job Job, b backend.Backend, layout Layout) (*Session, e
 func (s *Session) fewestRanks() int { return slices.Min(slices.Collect(maps.Values(s.groupRanks))) }
 
 func (s *Session) operation(of series, ranks int, size int64) operation {
-	return operation{series: of, ranks: ranks, unalign: int64(s.config.Unalign), hasNative: s.hasNative, traffic: &s.config.Traffic}.sized(size)
+	return operation{series: of, ranks: ranks, unalign: int64(s.config.Unalign), hasNative: s.hasNative(), traffic: &s.config.Traffic}.sized(size)
 }
 
 // connect creates the communicators, and returns each local rank's free memory after that.

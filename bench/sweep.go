@@ -40,7 +40,7 @@ func (s *Session) series(collective *Collective) (list []series) {
 	}
 	for _, typ := range c.Types {
 		for _, op := range ops {
-			if s.noFP8Scaling && scalesFP8(collective, typ, op) || s.noWindowAverages && averagesFloats(collective, typ, op) {
+			if slices.ContainsFunc(s.waived, func(is seriesKind) bool { return is(collective, typ, op) }) {
 				continue
 			}
 			for _, root := range roots {
