@@ -42,6 +42,10 @@ func (g *GPUs) Change(c backend.Change) ([]float64, error) {
 	if err := g.enter(); err != nil {
 		return nil, err
 	}
+	// Left alone, malloc raises these limits, and each thread's heap then keeps freed memory that malloc_trim cannot reach.
+	const mallocsDefault = 128 << 10
+	C.mallopt(C.M_MMAP_THRESHOLD, mallocsDefault)
+	C.mallopt(C.M_TRIM_THRESHOLD, mallocsDefault)
 	if c.Child && g.seats == nil {
 		g.seats = [][]backend.Seat{make([]backend.Seat, len(g.ranks))}
 	}

@@ -8,7 +8,8 @@
 //                 another operation), group (behind another in its group), graph and ll128.
 //                 Under the tree, reorder adds in another order each time, and diverge on each rank.
 //                 A put may be short, or go astray by an element.
-//   STUB_LEAK     what a communicator on device 1 leaves behind: gpu, host, file or, in the file STUB_SHM, shm
+//   STUB_LEAK     what a communicator on device 1 leaves behind: gpu, host, file or, in the file STUB_SHM, shm.
+//                 With nothing, it uses memory on a new thread and frees it.
 //   STUB_LEAK_AT  the only number of ranks at which it does
 //   STUB_MOST     the most ranks that a communicator can be made with
 //   STUB_LATE     the device that the log says the others waited for
@@ -19,6 +20,7 @@
 #define _GNU_SOURCE
 #include <limits.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -253,9 +255,24 @@ int ncclCommInitRank(comm **c, int n, nb_unique_id id, int rank) {
 
 int ncclCommGetAsyncError(comm *c, int *e) { return *e = stub_fails("async", c->owner) ? SYSTEM_ERROR : 0, 0; }
 
+enum { BYTES = 2 << 20 };
+
+// borrow frees all that it takes. It then stays, so that the next thread gets another of malloc's heaps.
+static void *borrow(void *done) {
+  for (int i = 0; i < 2; i++) {
+    void *block = malloc(BYTES);
+    explicit_bzero(block, BYTES);
+    free(block);
+  }
+  sem_post(done);
+  return pause(), NULL;
+}
+
 static int leak(const char *what) {
   static void *kept;
-  enum { BYTES = 2 << 20 };
+  static sem_t done;
+  pthread_t thread;
+  if (!strcmp(what, "nothing")) return sem_init(&done, 0, 0) || pthread_create(&thread, NULL, borrow, &done) || sem_wait(&done);
   if (!strcmp(what, "gpu")) return cuMemAlloc_v2(&kept, BYTES);
   if (!strcmp(what, "host")) return !(kept = memset(malloc(BYTES), 1, BYTES));
   FILE *file = fopen(strcmp(what, "shm") ? "/dev/null" : getenv("STUB_SHM"), "a");
