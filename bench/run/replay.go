@@ -20,7 +20,7 @@ func (p *Process) Replay(load func() (*step.Workload, error), leastGain float64)
 	if groups := p.Options.Split.Groups(p.Size); slices.Max(groups) != slices.Min(groups) {
 		return refusef("a step has groups of its own, so NCCL_TESTS_SPLIT does not go with it\nunset it")
 	}
-	// The launch of one rank's graph can block, and with it those of the ranks that it waits for.
+	// One rank's graph can hold up another's that it waits for, even if each has a thread.
 	if c.Graph > 0 && p.Options.Ranks() > 1 {
 		return refusef("-G can deadlock a step where a process has several ranks\ngive each rank a process, with --procs or a launcher")
 	}

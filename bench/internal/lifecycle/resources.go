@@ -76,11 +76,13 @@ const (
 	leastWatched = 2
 	// patience bounds the time of the cycles that are added to find a leak.
 	patience = 30 * time.Second
+	// host is the place of host memory in a usage. The stacks and heaps of each rank's threads take many cycles to settle.
+	host = 1
 )
 
 var (
 	floors = usage{1 << 20, 1 << 20, 4 << 10, 1}
-	// enough is how many cycles prove a leak. The heaps of NCCL's threads take many to settle.
+	// enough is how many cycles prove a leak.
 	enough = [...]int{8, 32, 8, 8}
 	names  = [...]string{"GPU memory", "host memory", "/dev/shm", "open files"}
 )
@@ -92,20 +94,24 @@ func leaks(held [][]usage, ranks, each int) (found, unsteady []string, decided b
 	decided = watched >= leastWatched
 	for i, floor := range floors {
 		var most int64
-		worst, leaking, growing := 0, false, false
+		worst, leaking, growing, proof := 0, false, false, floor
+		if i == host {
+			proof *= int64(each)
+		}
 		for process := range held[0] {
 			growth := func(from, to int) int64 { return held[to][process][i] - held[from][process][i] }
 			part := func(span int) int64 { return growth(span*watched/spans, (span+1)*watched/spans) }
 			steady := watched >= enough[i] && part(spans-1) >= part(1)/spans
 			for span := range spans {
-				steady = steady && part(span) >= floor
+				steady = steady && part(span) >= proof
 			}
 			if all := growth(0, watched); steady && !leaking || steady == leaking && all > most {
 				most, worst, leaking = all, process, steady
 			}
 			growing = growing || growth(watched/2, watched) >= floor
 		}
-		if most < floor {
+		stopped := watched >= 2*spans && !growing
+		if most < floor || i == host && stopped {
 			continue
 		}
 		amount := results.Bytes(most)
@@ -116,7 +122,7 @@ func leaks(held [][]usage, ranks, each int) (found, unsteady []string, decided b
 		if leaking {
 			found = append(found, text)
 		} else {
-			unsteady, decided = append(unsteady, text), decided && (watched >= enough[i] || watched >= 2*spans && !growing)
+			unsteady, decided = append(unsteady, text), decided && (watched >= enough[i] || stopped)
 		}
 	}
 	return found, unsteady, decided || found != nil

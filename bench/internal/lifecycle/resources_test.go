@@ -15,14 +15,16 @@ func TestLeaks(t *testing.T) {
 	}{
 		"flat":                         {func(int64) int64 { return 50 * mib }, 1, 3, ""},
 		"under the floor":              {func(n int64) int64 { return n * 1000 }, 3, 3, ""},
-		"a cache":                      {func(n int64) int64 { return min(n, 3) * 8 * mib }, 3, 9, "unsteady host memory grew by 24 MiB"},
+		"a cache":                      {func(n int64) int64 { return min(n, 3) * 8 * mib }, 3, 9, ""},
 		"up and down":                  {func(n int64) int64 { return n % 3 * 8 * mib }, 3, 4, ""},
-		"up and down, above the start": {func(n int64) int64 { return (min(n, 1) + n%2) * 8 * mib }, 3, 9, "unsteady"},
+		"up and down, above the start": {func(n int64) int64 { return (min(n, 1) + n%2) * 8 * mib }, 3, 9, ""},
 		"steady":                       {func(n int64) int64 { return n * mib }, 3, 33, "leak host memory grew by 32 MiB over 32 cycles of 4 ranks, in the process of rank 2"},
 		"every other cycle":            {func(n int64) int64 { return n / 2 * 2 * mib }, 3, 33, "leak"},
-		"a slow cache":                 {func(n int64) int64 { return min(n, 12) * 5 * mib }, 3, 25, "unsteady"},
-		"dying down":                   {func(n int64) int64 { return (min(n, 16)*4 + n) * mib }, 3, 33, "unsteady"},
-		"slow, watched long":           {func(n int64) int64 { return n * mib / 20 }, 101, 101, "leak host memory grew by 5 MiB"},
+		"a slow cache":                 {func(n int64) int64 { return min(n, 12) * 5 * mib }, 3, 25, ""},
+		"dying down":                   {func(n int64) int64 { return (min(n, 16)*4 + n) * mib }, 3, 33, "unsteady host memory grew by 96 MiB"},
+		"slow, watched long":           {func(n int64) int64 { return n * mib / 10 }, 101, 101, "leak host memory grew by 10 MiB"},
+		"too slow to prove":            {func(n int64) int64 { return n * mib / 20 }, 101, 101, "unsteady host memory grew by 5 MiB"},
+		"a leak behind a cache":        {func(n int64) int64 { return min(n, 3)*8*mib + n*mib/2 }, 3, 33, "leak"},
 	} {
 		var held [][]usage
 		var found, unsteady []string
@@ -45,5 +47,16 @@ func TestLeaks(t *testing.T) {
 		if len(held) != c.cycles || !strings.HasPrefix(got, c.want) || c.want == "" && got != "" {
 			t.Errorf("%s: got %q after %d cycles, want %q after %d", name, got, len(held), c.want, c.cycles)
 		}
+	}
+}
+
+// Only host memory is known to settle, so any other growth is told even if it stops.
+func TestGrowthOfGPUMemoryThatStops(t *testing.T) {
+	var held [][]usage
+	for cycle := range int64(9) {
+		held = append(held, []usage{{min(cycle, 1) << 21}})
+	}
+	if found, unsteady, decided := leaks(held, 2, 2); found != nil || len(unsteady) != 1 || !decided {
+		t.Errorf("got leaks %q and growth %q, decided %t", found, unsteady, decided)
 	}
 }
