@@ -103,6 +103,8 @@ func fitting(runs *fleet.Fleet) (all []fleet.Limit, source []string) {
 	machines := results.Abridge(runs.Machines(), 2)
 	switch {
 	case source != nil:
+	case machines == "":
+		source = []string{"no run has a measurement to choose a profile by"}
 	case maybe != nil:
 		source = []string{fmt.Sprintf("what is normal for %s depends on the network, which the results do not tell; if it is one of %s, name it with --limits", machines, strings.Join(maybe, ", "))}
 	default:
