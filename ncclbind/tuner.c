@@ -16,6 +16,8 @@ static int destroy(void *context) { return 0; }
 static int choose(void *context, int collective, size_t bytes, int pipelined, float *costs, int algorithms, int protocols, int *channels) {
   nb_choice *choice = __atomic_load_n(&current, __ATOMIC_ACQUIRE);
   if (!choice || collective < 0 || collective >= NB_TUNED) return 0;
+  // From 2.31 NCCL first asks about no operation at all, with costs that lack the latencies. LL there would select a symmetric kernel.
+  if (!pipelined) return 0;
 #define COST(bit) costs[(bit) / 4 * protocols + (bit) % 4]
   uint64_t offered = 0;
   int cheapest = 0;

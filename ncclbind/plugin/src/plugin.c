@@ -154,6 +154,8 @@ static int init(size_t ranks, size_t nodes, logger log, void **context) {
 // out and must stay so: LL128 where the hardware does not allow it corrupts data.
 static int choose(void *context, int collective, size_t bytes, int pipelined, float *costs, int algorithms, int protocols, int registered, int *channels) {
   const table *t = context;
+  // From 2.31 NCCL first asks about no operation at all. LL there would select a symmetric kernel, and not the rule's.
+  if (!pipelined) return 0;
   for (size_t i = 0; t && i < t->count; i++) {
     const long long *f = t->rules[i].field;
     if (f[COLLECTIVE] != collective || bytes < (size_t)f[LEAST] || bytes > (size_t)f[MOST]) continue;

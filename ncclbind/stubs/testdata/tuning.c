@@ -58,6 +58,15 @@ int stub_choose(void *state, int collective, size_t bytes, choice *c) {
   for (int i = 0; i < ALGORITHMS * PROTOCOLS; i++) {
     costs[i] = offered[i] = i / PROTOCOLS == RING || (i / PROTOCOLS == TREE && collective == ALL_REDUCE && i % PROTOCOLS) ? 50 - i : -1;
   }
+  // From 2.31 a question about no operation comes first. Its costs are in another order, and must be left alone.
+  if (stub_setting("STUB_VERSION", 23007) >= 23100) {
+    float trial[ALGORITHMS * PROTOCOLS];
+    for (int i = 0; i < ALGORITHMS * PROTOCOLS; i++) trial[i] = offered[i] < 0 ? -1 : 1 + i;
+    tuner->choose(state, collective, bytes, 0, trial, ALGORITHMS, PROTOCOLS, 0, &(int){0});
+    for (int i = 0; i < ALGORITHMS * PROTOCOLS; i++) {
+      if (trial[i] == 0) return -1;
+    }
+  }
   if (old()) tuner->choose(state, collective, bytes, 1, costs, ALGORITHMS, PROTOCOLS, &c->channels);
   else tuner->choose(state, collective, bytes, 1, costs, ALGORITHMS, PROTOCOLS, 0, &c->channels);
   for (int i = 0; i < ALGORITHMS * PROTOCOLS; i++) {
