@@ -182,7 +182,20 @@ func repeatable(all []results.Path, ranks int) string {
 		}
 		parts = append(parts, yes)
 	}
-	list("not tested for", func(p results.Path) bool { return p.Repeats == 0 && strings.Contains(p.Collective, "reduce") })
+	var untested []string
+	for _, p := range all {
+		if p.Repeats > 0 || !strings.Contains(p.Collective, "reduce") {
+			continue
+		}
+		name := p.String()
+		if name == p.Collective && slices.ContainsFunc(all, func(other results.Path) bool { return other.Collective == name && other.Repeats > 0 }) {
+			name += " with no algorithm named"
+		}
+		untested = append(untested, name)
+	}
+	if untested != nil {
+		parts = append(parts, "not tested for "+describe.List(untested))
+	}
 	return strings.Join(parts, "; ")
 }
 

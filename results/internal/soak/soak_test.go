@@ -119,3 +119,12 @@ func TestRanksAgreeOnlyWhereTheyWereCompared(t *testing.T) {
 		}
 	}
 }
+
+func TestUntestedPathsAreToldFromTestedOnes(t *testing.T) {
+	got := repeatable([]results.Path{
+		{Collective: "all_reduce"}, {Collective: "all_reduce", Algorithm: "RING", Protocol: "LL", Repeats: 2}, {Collective: "reduce"},
+	}, 1)
+	if want := "yes: 2 repeats agreed bit for bit; not tested for all_reduce with no algorithm named, reduce"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
