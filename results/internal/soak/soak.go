@@ -167,13 +167,13 @@ func repeatable(all []results.Path, ranks int) string {
 	for _, p := range all {
 		repeats += p.Repeats
 	}
-	list := func(what string, holds func(results.Path) bool) {
-		if names := paths(all, holds); names != nil {
+	list := func(what string, names []string) {
+		if names != nil {
 			parts = append(parts, what+" "+describe.List(names))
 		}
 	}
-	list("NO: repeats differ under", func(p results.Path) bool { return p.RepeatsDiffer > 0 })
-	list("NO: the ranks disagree under", func(p results.Path) bool { return p.RanksDiffer > 0 })
+	list("NO: repeats differ under", paths(all, func(p results.Path) bool { return p.RepeatsDiffer > 0 }))
+	list("NO: the ranks disagree under", paths(all, func(p results.Path) bool { return p.RanksDiffer > 0 }))
 	if parts == nil && repeats > 0 {
 		yes := fmt.Sprintf("yes: %s agreed bit for bit", results.Count(repeats, "repeat"))
 		// Only an all-reduce gives several ranks the same sum.
@@ -182,20 +182,13 @@ func repeatable(all []results.Path, ranks int) string {
 		}
 		parts = append(parts, yes)
 	}
-	var untested []string
-	for _, p := range all {
-		if p.Repeats > 0 || !strings.Contains(p.Collective, "reduce") {
-			continue
+	untested := paths(all, func(p results.Path) bool { return p.Repeats == 0 && strings.Contains(p.Collective, "reduce") })
+	for i, name := range untested {
+		if slices.ContainsFunc(all, func(p results.Path) bool { return p.Collective == name && p.Repeats > 0 }) {
+			untested[i] += " with no algorithm named"
 		}
-		name := p.String()
-		if name == p.Collective && slices.ContainsFunc(all, func(other results.Path) bool { return other.Collective == name && other.Repeats > 0 }) {
-			name += " with no algorithm named"
-		}
-		untested = append(untested, name)
 	}
-	if untested != nil {
-		parts = append(parts, "not tested for "+describe.List(untested))
-	}
+	list("not tested for", untested)
 	return strings.Join(parts, "; ")
 }
 
