@@ -339,3 +339,13 @@ func TestMeasuredVersionsDoNotDifferOutOfPlace(t *testing.T) {
 		t.Errorf("%v: %d sizes are unchanged, want 25", series.Key, len(unchanged))
 	}
 }
+
+func TestGrowthThatMayBeALeakAllowsNoPass(t *testing.T) {
+	grows := func(run *results.Run) { run.Rows[0].Stage = &results.Stage{Unsteady: []string{"GPU memory grew"}} }
+	if c := mustCompare(t, sweeps("old", 10), sweeps("new", 10, grows)); c.Verdict != Undecided || !strings.HasPrefix(c.Results[0].Reason, "new may leak: GPU memory grew") {
+		t.Errorf("growth on the new side gave %v: %s", c.Verdict, c.Results[0].Reason)
+	}
+	if c := mustCompare(t, sweeps("old", 10, grows), sweeps("new", 10)); c.Verdict != Pass {
+		t.Errorf("growth on the old side alone gave %v: %s", c.Verdict, c.Results[0].Reason)
+	}
+}

@@ -8,19 +8,26 @@ import (
 	"ncclbench/results/internal/describe"
 )
 
-// findLeaks treats a life cycle's leak as it does wrong data.
-func (r *Result) findLeaks(old, now []*results.Run) {
-	leaksOf := func(runs []*results.Run) (leaks []string) {
-		for _, run := range runs {
-			for _, row := range run.Rows {
-				if row.Stage != nil {
-					leaks = append(leaks, row.Stage.Leaks...)
-				}
+// growthIn lists what the stages of some runs have leaked, and what has grown there but is not shown to leak.
+func growthIn(runs []*results.Run) (leaks, unsteady []string) {
+	for _, run := range runs {
+		for _, row := range run.Rows {
+			if row.Stage != nil {
+				leaks, unsteady = append(leaks, row.Stage.Leaks...), append(unsteady, row.Stage.Unsteady...)
 			}
 		}
-		return leaks
 	}
-	switch before, after := leaksOf(old), leaksOf(now); {
+	return leaks, unsteady
+}
+
+// findLeaks treats a life cycle's leak as it does wrong data. One that is not ruled out allows no PASS.
+func (r *Result) findLeaks(old, now []*results.Run) {
+	before, _ := growthIn(old)
+	after, unsteady := growthIn(now)
+	if after == nil && unsteady != nil {
+		r.findf(Undecided, "%s may leak: %s; a higher -i for comms can tell", r.New.Name, unsteady[0])
+	}
+	switch {
 	case after != nil && before == nil:
 		r.findf(Broken, "%s leaks: %s", r.New.Name, after[0])
 	case after != nil:

@@ -68,7 +68,7 @@ func (s *size) live(act backend.Act) error {
 				return false, nil
 			}
 			s.leaks, s.unsteady, decided = leaks(s.held, s.ranks, s.locals)
-			return decided || !s.largest || len(s.held) > leastWatched && time.Since(lastTimed) > patience, nil
+			return decided || len(s.held) > leastWatched && (!s.largest || time.Since(lastTimed) > patience), nil
 		}); err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ func comms(run *results.Run) sheet.Sheet {
 	times, memory := sheet.Chart{Title: "Each stage's time", Unit: "ms", Across: "ranks"}, sheet.Chart{Title: "The GPU memory that a stage takes", Unit: "MiB", Across: "ranks"}
 	var startUp float64
 	var taken int64
+	var leastWatched int
 	for _, row := range rows {
 		m, stage, ranks := row.OutOfPlace, row.Stage, results.Count(row.Size, "rank")
 		table.Add(fmt.Sprint(row.Size), row.Type, fmt.Sprintf("%.3f", m.TimeUs/1e3), fmt.Sprint(stage.Slowest),
@@ -36,6 +37,9 @@ func comms(run *results.Run) sheet.Sheet {
 		for _, bad := range m.Mismatches[:min(len(m.Mismatches), 1)] {
 			s.Add("Wrong data", fmt.Sprintf("rank %d of %d: element %d of its %s should be %s, and is %s", bad.Rank, row.Size, bad.Index, bad.Region, bad.Want, bad.Got))
 		}
+		if stage.Watched > 0 {
+			leastWatched = min(cmp.Or(leastWatched, stage.Watched), stage.Watched)
+		}
 		if row.Size != rows[len(rows)-1].Size {
 			continue
 		}
@@ -48,7 +52,7 @@ func comms(run *results.Run) sheet.Sheet {
 	}
 	if len(rows) > 0 {
 		last := rows[len(rows)-1]
-		leaks := "no leak showed in " + results.Count(last.Stage.Watched+1, "cycle")
+		leaks := "no leak showed in " + results.Count(leastWatched+1, "cycle")
 		if slices.ContainsFunc(rows, func(row results.Row) bool { return row.Stage.Unsteady != nil }) {
 			leaks = "a leak is neither proven nor ruled out"
 		}
