@@ -21,7 +21,7 @@ typedef struct {
 // One rank's device state.
 typedef struct {
   int ordinal, rank; // the CUDA device, and the rank within the communicator
-  nb_handle context, stream, comm, module, kernels[6];
+  nb_handle context, stream, comm, module, kernels[8];
   nb_address buffers[2];
   nb_handle registrations[2];
   nb_address scratch; // the check's tally, then the buffers of the aligning collective

@@ -72,7 +72,7 @@ func TestGPUKernelsMatchThePattern(t *testing.T) { kernelsMatchThePattern(t, tru
 func TestKernelSourceMatchesThePattern(t *testing.T) { kernelsMatchThePattern(t, false) }
 
 func kernelsMatchThePattern(t *testing.T, realGPU bool) {
-	const room = 1 << 19
+	const room = 1 << 20
 	g, random := oneRank(t, realGPU, room), rand.New(rand.NewPCG(7, 7))
 	for _, typ := range elem.Types() {
 		streams := []pattern.Stream{pattern.Raw(1, typ)}
@@ -91,11 +91,22 @@ func kernelsMatchThePattern(t *testing.T, realGPU bool) {
 			}
 			fillAndCheck(t, g, typ, s, random)
 		}
+		// Long runs have kernels of their own, between ends that are out of line. The CPU takes a sample.
+		for i, stream := range streams {
+			if realGPU || i == 0 || stream.Ranks == 3 {
+				count := 100<<10/typ.Size + random.Int64N(16)
+				s := backend.Segment{
+					At:    backend.Place{Offset: 64 + random.Int64N(16)*typ.Size},
+					Count: count, Rows: 3, First: 1<<32 - random.Int64N(3000), Stride: count, Stream: stream,
+				}
+				fillAndCheck(t, g, typ, s, random)
+			}
+		}
 		if typ.Class == elem.Float {
 			digest(t, g, backend.Segment{At: backend.Place{Offset: typ.Size}, Count: 3001, Rows: 1, Stream: pattern.Rough(5, typ, 1)})
 		}
 	}
-	// Long runs of float sums have kernels of their own, between ends that are out of line.
+	// So have float sums, here at each alignment.
 	for offset := int64(64); offset < 80; offset += 4 {
 		s := backend.Segment{At: backend.Place{Offset: offset}, Count: 22001, Rows: 3, Stride: 22001, Stream: pattern.Result(3, elem.Float32, elem.Sum, 4)}
 		fillAndCheck(t, g, elem.Float32, s, random)
@@ -147,4 +158,10 @@ func fillAndCheck(t *testing.T, g *GPUs, typ elem.Type, s backend.Segment, rando
 		must(t, g.Fill([][]backend.Segment{{one}}))
 	}
 	check(backend.Verdict{Wrong: int64(len(spoilt)), Segment: 1, Index: first, Got: ^s.Want(first) & typ.Mask()})
+
+	// An output is poisoned before an operation, and none of that may pass for a result.
+	poison := s
+	poison.Inverted = true
+	must(t, g.Fill([][]backend.Segment{{poison}}))
+	check(backend.Verdict{Wrong: total, Segment: 1, Got: ^s.Want(0) & typ.Mask()})
 }

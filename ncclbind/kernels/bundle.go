@@ -20,12 +20,11 @@ func (t Task) overlaps(other Task) bool {
 
 // Bundles does the work of the launches, with the same result, in fewer calls.
 func Bundles(launches []Launch) (list []Bundle) {
-	const firstBundler = 4
 	for _, l := range launches {
 		if l.Task.bytes() <= smallBytes && l.GridY == 1 {
-			l.Kernel = firstBundler + l.Kernel%2
+			l.Kernel = bundled + l.Kernel%2
 		}
-		if n := len(list) - 1; l.Kernel >= firstBundler && n >= 0 {
+		if n := len(list) - 1; l.Kernel >= bundled && n >= 0 {
 			// A bundle's tasks run in no order.
 			if b := &list[n]; b.Kernel == l.Kernel && b.GridZ < len(b.Tasks) && !slices.ContainsFunc(b.Tasks[:b.GridZ], l.Task.overlaps) {
 				b.Tasks[b.GridZ], b.GridX, b.GridZ = l.Task, max(b.GridX, l.GridX), b.GridZ+1

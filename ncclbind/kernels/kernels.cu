@@ -106,21 +106,58 @@ INLINE void visit(const struct task *t, int checking) {
   if (checking) report(t, &f);
 }
 
-// visit_float_sum takes one row of whole cells of an exact float sum, the
-// default workload. With the stream's kind and type known to the compiler,
-// memory rather than arithmetic sets its speed.
-INLINE void visit_float_sum(const struct task *t, int checking) {
+// A quad is four neighbouring elements, each in a word of its own. four computes
+// one for a kind and class that are constants, so that no element has to choose them.
+INLINE cell four(struct stream s, u32 kind, u32 cls, u64 first) {
+  s.kind = kind, s.cls = cls;
+  cell want = {0};
+  PRAGMA(unroll)
+  for (int k = 0; k < 4; k++) want[k] = (u32)element(&s, first + k);
+  return want;
+}
+
+INLINE cell quad(const struct stream *s, u64 first) {
+  if (s->kind == RAW) return four(*s, RAW, UNSIGNED, first);
+  if (s->cls == FLOAT) {
+    if (s->kind == BOUNDED_SUM) return four(*s, BOUNDED_SUM, FLOAT, first);
+    return s->kind == PRODUCT ? four(*s, PRODUCT, FLOAT, first) : four(*s, EXTREME, FLOAT, first);
+  }
+  u32 cls = s->cls & SIGNED;
+  if (s->kind == WRAP_SUM) return four(*s, WRAP_SUM, cls, first);
+  if (s->kind == BOUNDED_SUM) return four(*s, BOUNDED_SUM, cls, first);
+  return s->kind == PRODUCT ? four(*s, PRODUCT, cls, first) : four(*s, EXTREME, cls, first);
+}
+
+INLINE cell load_quad(u64 at, u32 size) {
+  if (size == 4) return *(GLOBAL cell *)at;
+  if (size == 2) {
+    u64 bits = *(GLOBAL u64 *)at;
+    return (cell){(u32)bits, (u32)(bits >> 16), (u32)(bits >> 32), (u32)(bits >> 48)} & 0xffff;
+  }
+  u32 bits = *(GLOBAL u32 *)at;
+  return (cell){bits, bits >> 8, bits >> 16, bits >> 24} & 0xff;
+}
+
+INLINE void store_quad(u64 at, u32 size, cell q, u64 flip) {
+  if (size == 4) *(GLOBAL cell *)at = q ^ (u32)flip;
+  else if (size == 2) *(GLOBAL u64 *)at = ((u64)(q[2] | q[3] << 16) << 32 | q[0] | q[1] << 16) ^ flip;
+  else *(GLOBAL u32 *)at = (q[0] | q[1] << 8 | q[2] << 16 | q[3] << 24) ^ (u32)flip;
+}
+
+// visit_quads takes one row of whole cells, of any stream but a rough one or one of 8 bytes.
+// An exact float sum, the default workload, is compiled apart: with all its
+// constants known, memory rather than arithmetic sets its speed.
+INLINE void visit_quads(const struct task *t, int checking, int float_sum) {
   struct stream s = t->stream;
-  s.kind = BOUNDED_SUM, s.size = 4, s.cls = FLOAT, s.rebias = 1, s.narrow = 0, s.inexact = 0;
+  s.size &= 7; // so that the compiler drops the code for 8 bytes
+  if (float_sum) s.kind = BOUNDED_SUM, s.size = 4, s.cls = FLOAT, s.rebias = 1, s.narrow = 0, s.inexact = 0;
   struct findings f = {0, ~0ull, 0, 0};
   PRAGMA(unroll 1)
   for (u64 i = 4 * THREAD; i < t->count; i += 4 * THREADS) {
-    GLOBAL cell *at = (GLOBAL cell *)(t->address + 4 * i);
-    cell want = {0}, got = checking ? *at : want;
-    PRAGMA(unroll)
-    for (int k = 0; k < 4; k++) want[k] = (u32)element(&s, t->first + i + k);
+    u64 at = t->address + i * s.size;
+    cell got = checking ? load_quad(at, s.size) : (cell){0}, want = quad(&s, t->first + i);
     if (!checking) {
-      *at = want ^ (u32)t->flip;
+      store_quad(at, s.size, want, t->flip);
     } else if ((want[0] ^ got[0]) | (want[1] ^ got[1]) | (want[2] ^ got[2]) | (want[3] ^ got[3])) {
       PRAGMA(unroll)
       for (int k = 0; k < 4; k++) judge(&f, &s, want[k], got[k], i + k);
@@ -131,8 +168,10 @@ INLINE void visit_float_sum(const struct task *t, int checking) {
 
 KERNEL void fill(struct task t) { visit(&t, 0); }
 KERNEL void check(struct task t) { visit(&t, 1); }
-KERNEL void fill_float_sum(struct task t) { visit_float_sum(&t, 0); }
-KERNEL void check_float_sum(struct task t) { visit_float_sum(&t, 1); }
+KERNEL void fill_float_sum(struct task t) { visit_quads(&t, 0, 1); }
+KERNEL void check_float_sum(struct task t) { visit_quads(&t, 1, 1); }
+KERNEL void fill_quads(struct task t) { visit_quads(&t, 0, 0); }
+KERNEL void check_quads(struct task t) { visit_quads(&t, 1, 0); }
 
 // A bundle is small tasks that share a launch, with a layer of the grid for each.
 enum { BUNDLE = 8, WORDS = sizeof(struct task) / 8 };

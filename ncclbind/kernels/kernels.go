@@ -18,8 +18,16 @@ var PTX string
 
 // Names lists the kernels. A Launch's Kernel indexes it.
 func Names() []string {
-	return []string{"fill", "check", "fill_float_sum", "check_float_sum", "fill_bundle", "check_bundle"}
+	return []string{"fill", "check", "fill_float_sum", "check_float_sum", "fill_quads", "check_quads", "fill_bundle", "check_bundle"}
 }
+
+// The kernels come in pairs, of which the second checks. These are the first of each.
+const (
+	general = 2 * iota
+	floatSum
+	quads
+	bundled
+)
 
 // A Task is a kernel's one argument, laid out like its struct task.
 type Task struct {
@@ -65,7 +73,7 @@ func (t Tally) Verdict(segments []backend.Segment) backend.Verdict {
 func CheckAll(segments []backend.Segment, address func(backend.Place) uint64, tally uint64) (list []Launch) {
 	var before uint64
 	for _, s := range segments {
-		list = append(list, launches(1, s, Task{address: address(s.At), key: before, tally: tally})...)
+		list = append(list, launches(general+1, s, Task{address: address(s.At), key: before, tally: tally})...)
 		before += uint64(s.Count * s.Rows)
 	}
 	return list
@@ -87,7 +95,7 @@ func Fill(s backend.Segment, address uint64) []Launch {
 	if s.Inverted {
 		task.flip = ^task.flip
 	}
-	return launches(0, s, task)
+	return launches(general, s, task)
 }
 
 // Check returns the launches that add a segment's wrong elements to the Tally
@@ -95,7 +103,7 @@ func Fill(s backend.Segment, address uint64) []Launch {
 //
 // Deprecated: use CheckAll.
 func Check(s backend.Segment, address uint64, number int, tally uint64) []Launch {
-	return launches(1, s, Task{address: address, key: uint64(number) << indexBits, tally: tally})
+	return launches(general+1, s, Task{address: address, key: uint64(number) << indexBits, tally: tally})
 }
 
 func launches(kernel int, s backend.Segment, task Task) (list []Launch) {
@@ -105,18 +113,23 @@ func launches(kernel int, s backend.Segment, task Task) (list []Launch) {
 	}
 	// The fast kernels take whole cells. The ends are worth launches of their own only beside a long middle.
 	const long = 1 << 16
-	head := int64(-task.address % 16 / 4)
-	if s.Stream.ExactFloat32Sum() && task.rows == 1 && (task.count >= long || head == 0 && task.count%4 == 0) {
+	size := int64(s.Stream.Size)
+	head, inCell := int64(-task.address%16)/size, 16/size
+	fast := quads
+	if s.Stream.ExactFloat32Sum() {
+		fast = floatSum
+	}
+	if size < 8 && !s.Stream.Digests() && task.rows == 1 && (task.count >= long || head == 0 && task.count%inCell == 0) {
 		take := func(kernel int, count int64) {
 			part := task
 			if part.count = count; count > 0 {
 				list = append(list, launch(kernel, part))
 			}
-			task.address, task.key = task.address+uint64(4*count), task.key+uint64(count)
+			task.address, task.key = task.address+uint64(size*count), task.key+uint64(count)
 			task.count, task.first = task.count-count, task.first+count
 		}
 		take(kernel, head)
-		take(kernel+2, task.count&^3)
+		take(kernel+fast, task.count&^(inCell-1))
 	}
 	if task.count > 0 && task.rows > 0 {
 		list = append(list, launch(kernel, task))

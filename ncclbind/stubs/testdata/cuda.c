@@ -170,7 +170,7 @@ int cuModuleGetFunction(kernel **k, context *module, const char *name) {
   *k = calloc(1, sizeof **k);
   (*k)->owner = module;
 #define OFFER(function) if (!strcmp(name, #function)) (*k)->run = function;
-  OFFER(fill) OFFER(check) OFFER(fill_float_sum) OFFER(check_float_sum)
+  OFFER(fill) OFFER(check) OFFER(fill_float_sum) OFFER(check_float_sum) OFFER(fill_quads) OFFER(check_quads)
   (*k)->run_bundle = !strcmp(name, "fill_bundle") ? fill_bundle : !strcmp(name, "check_bundle") ? check_bundle : NULL;
   return (*k)->run || (*k)->run_bundle ? 0 : INVALID_VALUE;
 }
