@@ -66,10 +66,12 @@ func BenchmarkGPUAgainstPyTorch(b *testing.B) {
 		m := firstTime(b, "replay --procs 4 --share-gpu --nccl "+packages+" "+filepath.Join(dir, "job"))
 		ratios(b, python("job.py", "timed"), []string{"step"}, m.TimeUs)
 	})
-	for _, ranks := range []string{"1", "2"} {
+	// A product slows as the GPU meets its power cap, so short batches would compare our cool GPU with PyTorch's hot one.
+	for _, c := range [][2]string{{"1", "500"}, {"2", "50"}} {
+		ranks, iters := c[0], c[1]
 		b.Run("gemm-ranks-"+ranks, func(b *testing.B) {
-			beside := firstTime(b, "run allgather --sizes 64M -n 10 --share-gpu --procs "+ranks+" --nccl "+packages+" --beside gemm,shape=8192,lib="+packages).Beside
-			ratios(b, python("job.py", "beside", ranks), []string{"alone", "gemm", "both"}, beside.AloneUs, beside.LoadAloneUs, beside.BothUs)
+			beside := firstTime(b, "run allgather --sizes 64M -n "+iters+" --share-gpu --procs "+ranks+" --nccl "+packages+" --beside gemm,shape=8192,lib="+packages).Beside
+			ratios(b, python("job.py", "beside", ranks, iters), []string{"alone", "gemm", "both"}, beside.AloneUs, beside.LoadAloneUs, beside.BothUs)
 		})
 	}
 }
