@@ -38,6 +38,9 @@ type Config struct {
 	Only []int64
 	// Load runs beside the operations. Settle puts it on record as Beside.
 	Load Load
+	// Implementation, above 0, is the number of the built-in kernel that runs in place of NCCL's calls, on Blocks
+	// blocks of threads for each rank. Settle puts the two on record as Kernel and KernelBlocks.
+	Implementation, Blocks int
 }
 
 // A Load is compute that runs beside the operations.

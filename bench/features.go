@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,7 +25,7 @@ func (s *Session) askFeatures() (map[backend.Feature]string, error) {
 		backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows, backend.CTAPolicy,
 		backend.ZeroCTAPolicy, backend.WindowReports, backend.PeerLimit, backend.Steering,
 		backend.Graphs, backend.SoloFP8Scaling, backend.AggregatedSends, backend.RootedCalls, backend.WindowAverages,
-		backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs,
+		backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs, backend.PeerPointers, backend.Multimem,
 		backend.Splitting, backend.Finalizing, backend.ScalableInit, backend.Shrinking, backend.Growing,
 	}
 	for _, t := range s.Config.Types {
@@ -58,13 +59,13 @@ func (s *Session) dropWhatCannotRun() (err error) {
 	}
 	c := &s.Config
 	c.Types, err = keepRunnable(s, c.Types, c.AllTypes, func(t elem.Type) (name, why string) {
-		return "-d " + t.Name, s.Lacks(backend.Feature(t.Name))
+		return "-d " + t.Name, cmp.Or(c.whyNoKernelOf(t), s.Lacks(backend.Feature(t.Name)))
 	})
 	if err != nil {
 		return err
 	}
 	c.Ops, err = keepRunnable(s, c.Ops, c.AllOps, func(op elem.Op) (name, why string) {
-		return "-o " + op.String(), s.Lacks(backend.Feature(op.String()))
+		return "-o " + op.String(), cmp.Or(c.whyNoKernelWith(op), s.Lacks(backend.Feature(op.String())))
 	})
 	if err != nil {
 		return err
@@ -77,6 +78,9 @@ func (s *Session) dropWhatCannotRun() (err error) {
 		for i := range c.Collectives {
 			c.Collectives[i].buildOneSided(c.OneSided)
 		}
+	}
+	if c.Kernel != "" {
+		s.useKernels()
 	}
 	if err := s.dropSoloFP8Scaling(); err != nil {
 		return err
@@ -97,6 +101,8 @@ func (s *Session) refuseLackingFlags() error {
 		{"-H", c.OneSided > 0, backend.OneSided},
 		{"-H above 1", c.OneSided > 1, backend.SeveralContexts},
 		{"-H with -G", c.OneSided > 0 && c.Graph > 0, backend.OneSidedGraphs},
+		{c.kernelFlag(), c.Kernel != "", backend.PeerPointers},
+		{c.kernelFlag(), c.needsMultimem(), backend.Multimem},
 		{"-R 1", c.Register == results.RegisterLocal, backend.LocalRegistration},
 		{"-R 2", c.Register == results.RegisterSymmetric, backend.SymmetricWindows},
 		{"-x 2", c.usesCopyEngines(), backend.ZeroCTAPolicy},
@@ -125,6 +131,10 @@ func (s *Session) objectionTo(collective Collective) (name, why string) {
 	}
 	if s.Config.OneSided > 0 && collective.put == nil {
 		return collective.Name + " with -H", "it cannot be built from puts alone"
+	}
+	if s.Config.Kernel != "" {
+		_, why = s.Config.kernelFor(collective.Name)
+		return collective.Name + " with " + s.Config.kernelFlag(), why
 	}
 	why = s.Lacks(backend.AggregatedSends)
 	if why != "" && s.Config.Aggregate > 1 && s.isMadeOfSends(&collective) {
@@ -216,11 +226,19 @@ func (s *Session) confirmRegistration() error {
 		return err
 	}
 	why := lacking[feature]
+	if c.Kernel != "" {
+		why = cmp.Or(why, lacking[backend.PeerPointers])
+	}
+	if c.needsMultimem() {
+		why = cmp.Or(why, lacking[backend.Multimem])
+	}
 	switch {
 	case why == "":
 		s.windows = feature == backend.SymmetricWindows
 	case c.OneSided > 0:
 		return refuseFlag("-H", why)
+	case c.Kernel != "":
+		return refuseFlag(c.kernelFlag(), why)
 	default:
 		s.notef("-R %d has no effect: %s.", c.Register, why)
 	}

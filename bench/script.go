@@ -199,6 +199,10 @@ func joinCalls(operations [][]backend.Call, perGroup int) (all []backend.Call) {
 	for i, calls := range operations {
 		group := i / perGroup
 		for _, c := range calls {
+			if c.Verb == backend.Launch {
+				// Launches are not grouped. One rank's would fill its queue while they waited for the next rank's.
+				group = i
+			}
 			c.Operation = i
 			c.Stage += group << stageBits
 			all = append(all, c)

@@ -175,6 +175,9 @@ func (s *Session) setUpBuffers(free []int64) error {
 	if err := s.checkRegistration(); err != nil {
 		return err
 	}
+	if err := s.setUpKernels(); err != nil {
+		return err
+	}
 	return s.setUpOneSided()
 }
 
@@ -223,7 +226,8 @@ func (s *Session) endpointsByGroup(all [][]byte) (replies [][][]byte, _ error) {
 func (s *Session) limitPeers(peers int) error {
 	const peersInBatch = 8
 	matters := s.needs.LikeNCCLTests && s.Lacks(backend.PeerLimit) == "" && s.mostRanks() > peersInBatch
-	if !matters || peers == s.group.Peers {
+	// A kernel uses no channels, and holds on to the windows of the communicator that it was loaded for.
+	if !matters || peers == s.group.Peers || s.Config.Kernel != "" {
 		return nil
 	}
 	s.Job.Enter(Phase{Name: "teardown"})

@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 
+	"ncclbench/bench/backend"
 	"ncclbench/bench/elem"
 	"ncclbench/results"
 )
@@ -83,6 +84,11 @@ func (c *Config) Table() Table {
 			Help: "register buffers locally (1) or as symmetric windows (2)"},
 		{Topic: TopicNCCL, Name: "host_rma_implementation", Letter: "H", Field: &c.OneSided, Most: 1 << 10,
 			Help: "with -R 2, build the collective from one-sided puts and waits, on `N` contexts"},
+		{Topic: TopicNCCL, Name: "device_implementation", Letter: "D", Field: &c.Implementation, Most: many,
+			Help: "with -R 2, run built-in kernel `N` in place of NCCL: 1 to 4 for allreduce, 1 or 2 for alltoall"},
+		{Topic: TopicNCCL, Name: "device_cta_count", Letter: "V", Field: &c.Blocks,
+			Default: defaultBlocks, Least: 1, Most: backend.MostBlocks,
+			Help: "launch a kernel with `N` blocks of 512 threads"},
 		{Topic: TopicNCCL, Name: "cta_policy", Letter: "x", Field: &c.CTAPolicy, Most: results.CTAPolicyZero,
 			Help: "NCCL's CTA policy: default (0), efficiency (1) or zero (2)"},
 		{Topic: TopicNCCL, Name: "parallel_init", Letter: "p", Field: &c.ParallelInit,

@@ -16,7 +16,8 @@ import (
 // A field that the table lacked would have no flag, no range, and ranks could disagree on it unseen.
 func TestEveryFieldIsInTheTable(t *testing.T) {
 	var c Config
-	listed := map[any]bool{&c.RequestedMaxBytes: true, &c.Beside: true} // outcomes, and no settings
+	// These are outcomes, and no settings.
+	listed := map[any]bool{&c.RequestedMaxBytes: true, &c.Beside: true, &c.Kernel: true, &c.KernelBlocks: true}
 	for _, s := range c.Table() {
 		if listed[s.Field] {
 			t.Errorf("%s has the field of another setting", s.Name)

@@ -53,6 +53,10 @@ func Prepare(w Workload, c *Config, job Job, layout Layout) (Needs, error) {
 	if c.OneSided > 0 && w.Kind() != results.KindSweep {
 		return Needs{}, Refusef("-H applies only to a sweep")
 	}
+	c.settleKernel()
+	if c.Kernel != "" && w.Kind() != results.KindSweep {
+		return Needs{}, Refusef("%s applies only to a sweep", c.kernelFlag())
+	}
 	if err := w.Table().CheckRanges(); err != nil {
 		return Needs{}, err
 	}

@@ -65,6 +65,7 @@ typedef struct { int count, peer, signal, context; } nb_signals; // ncclWaitSign
   X(NB_REQUIRED, cuModuleGetFunction, nb_handle *, nb_handle, const char *) \
   X(NB_REQUIRED, cuLaunchKernel, nb_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     nb_handle, void **, void **) \
+  X(NB_REQUIRED, cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, nb_handle, int, size_t) \
   X(NB_OPTIONAL, cuStreamBeginCapture_v2, nb_handle, int) \
   X(NB_OPTIONAL, cuStreamEndCapture, nb_handle, nb_handle *) \
   X(NB_OPTIONAL, cuGraphInstantiateWithFlags, nb_handle *, nb_handle, unsigned long long) \

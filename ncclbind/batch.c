@@ -4,7 +4,6 @@
 // Whatever happens between two readings of the clock shows in the results. Nothing there may allocate, log or block,
 // and a context is switched only where a team has several ranks.
 #include <sched.h>
-#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,13 +21,6 @@ double nb_now(void) {
   return (double)ts.tv_sec + 1e-9 * (double)ts.tv_nsec;
 }
 
-// fail_team describes a failure that is no one rank's, and returns -1.
-static int fail_team(nb_team *t, const char *why) {
-  snprintf(t->failure, sizeof t->failure, "%s", why);
-  t->culprit = NB_NO_CULPRIT;
-  return -1;
-}
-
 static int aborted(const nb_team *t) { return __atomic_load_n(t->aborted, __ATOMIC_RELAXED); }
 
 static nb_handle comm_of(const nb_rank *r, int split) { return split ? r->splits[split - 1] : r->comm; }
@@ -37,7 +29,7 @@ static nb_handle comm_of(const nb_rank *r, int split) { return split ? r->splits
 // may not be the one that is waited for. It also notes when each rank's loads have ended.
 static int poll_ranks(nb_team *t) {
   int status;
-  if (aborted(t)) return fail_team(t, "aborted");
+  if (aborted(t)) return nb_fail_team(t, "aborted");
   EACH_RANK(r) {
     for (int split = 0; split <= r->split_count; split++) {
       if (!comm_of(r, split)) continue;
@@ -82,9 +74,21 @@ int nb_meet(nb_team *t) {
   int64_t before = __atomic_fetch_add(t->arrivals, 1, __ATOMIC_ACQ_REL);
   int64_t complete = (before / t->teams + 1) * t->teams;
   while (__atomic_load_n(t->arrivals, __ATOMIC_ACQUIRE) < complete) {
-    if (aborted(t)) return fail_team(t, "aborted");
+    if (aborted(t)) return nb_fail_team(t, "aborted");
     sched_yield();
   }
+  return 0;
+}
+
+// launch_kernel enqueues a kernel that stands in for a call of NCCL's, between two offsets into the call's windows.
+static int launch_kernel(nb_team *t, nb_rank *r, const nb_call *c, size_t from, size_t to) {
+  nb_kernel *k = c->kernel;
+  size_t count = c->count;
+  int root = c->peer;
+  void *arguments[] = {&k->windows[c->from_window], &from, &k->windows[c->to_window], &to, &count, &root, k->comm};
+  if (t->count > 1) CUDA(r, cuCtxSetCurrent, r->context);
+  CUDA(r, cuLaunchKernel, k->functions[c->datatype], k->blocks, 1, 1, NB_KERNEL_THREADS, 1, 1, 0, r->stream, arguments,
+       NULL);
   return 0;
 }
 
@@ -108,14 +112,15 @@ static int make_call(nb_team *t, const nb_call *c, uint64_t shift) {
   case NB_RECEIVE: NCCL(r, ncclRecv, to, c->count, type, c->peer, comm, r->stream); break;
   case NB_PUT:
     // Each context has the signal of its own number.
-    NCCL(r, ncclPutSignal, from, c->count, type, c->peer, r->registrations[c->window], to, c->context, c->context, 0,
+    NCCL(r, ncclPutSignal, from, c->count, type, c->peer, r->registrations[c->to_window], to, c->context, c->context, 0,
          comm, r->stream);
     break;
   case NB_COPY:
     if (t->count > 1) CUDA(r, cuCtxSetCurrent, r->context);
     CUDA(r, cuMemcpyDtoDAsync_v2, to, from, c->count * c->element_size, r->stream);
     break;
-  default: return fail_team(t, "the NCCL backend does not know one of the batch's calls");
+  case NB_LAUNCH: return launch_kernel(t, r, c, from, to);
+  default: return nb_fail_team(t, "the NCCL backend does not know one of the batch's calls");
   }
   return 0;
 }
@@ -150,7 +155,7 @@ static int record_stage_end(nb_team *t, const nb_call *calls, int count) {
 }
 
 // issue enqueues the operations numbered first to first+count-1, and one iteration's loads. Each stage is one NCCL
-// group, unless it is a single call.
+// group, unless it is a single call or has launches of kernels.
 static int issue(nb_team *t, const nb_batch *b, const nb_call *calls, uint64_t first, int count) {
   // Counted beforehand, so that a rank blocked inside NCCL is ahead of one that never came.
   EACH_RANK(r) {
@@ -161,7 +166,7 @@ static int issue(nb_team *t, const nb_batch *b, const nb_call *calls, uint64_t f
     while (end < b->calls && calls[end].stage == calls[begin].stage) end++;
     // The loads are spread among the stages, so that neither stream waits for the host to be done with the other.
     if (b->loads) TRY(nb_enqueue_loads(t, b->loads * end / b->calls - b->loads * begin / b->calls));
-    int grouped = end - begin > 1 || count > 1;
+    int grouped = (end - begin > 1 || count > 1) && calls[begin].verb != NB_LAUNCH;
     if (grouped) NCCL(NULL, ncclGroupStart, );
     for (uint64_t op = first; op < first + count; op++) {
       if (calls[begin].verb == NB_WAIT) {
@@ -234,7 +239,7 @@ static int time_stream(nb_team *t, nb_batch *b, const nb_call *calls) {
   double excluded = 0; // the time in untimed barriers
   for (int iter = 0; iter < b->iters; iter++) {
     double began = is_slow ? nb_now() : 0;
-    if (aborted(t)) return fail_team(t, "aborted");
+    if (aborted(t)) return nb_fail_team(t, "aborted");
     TRY(record_event(t, b, step * iter));
     TRY(issue(t, b, calls, (uint64_t)iter * b->aggregate, b->aggregate));
     if (is_slow) TRY(act_slow(t, began));
@@ -330,7 +335,7 @@ static int prepare_rank(nb_team *t, const nb_batch *b, nb_rank *r) {
   r->stages = 0;
   if (needed <= r->event_count) return 0;
   nb_handle *events = realloc(r->events, needed * sizeof *events);
-  if (!events) return fail_team(t, "no memory for the iterations' events");
+  if (!events) return nb_fail_team(t, "no memory for the iterations' events");
   r->events = events;
   for (; r->event_count < needed; r->event_count++) CUDA(r, cuEventCreate, &events[r->event_count], 0);
   return 0;
@@ -362,7 +367,7 @@ static int destroy_reductions(nb_team *t, const nb_call *calls, int count) {
 int nb_step(nb_team *t, nb_call *calls, int count, nb_choice *choice, int loads) {
   // The tuner cannot tell the ranks apart, so no team may still be at the step before.
   TRY(nb_meet(t));
-  if (aborted(t)) return fail_team(t, "aborted");
+  if (aborted(t)) return nb_fail_team(t, "aborted");
   nb_steer(choice);
   TRY(create_reductions(t, calls, count));
   TRY(issue(t, &(nb_batch){.calls = count, .strides = 1, .loads = loads}, calls, 0, 1));

@@ -109,10 +109,16 @@ func (g *GPUs) appendCalls(list []C.nb_call, t team, local int, b *backend.Batch
 		if kind.Split > 0 {
 			rankInComm = g.splits[kind.Split-1][local].Rank
 		}
-		to := g.address(local, call.To)
-		if call.Verb == backend.Put {
+		from, to := g.address(local, call.From), g.address(local, call.To)
+		var kernel *C.nb_kernel
+		switch call.Verb {
+		case backend.Put:
 			// A put names the peer's memory by a window and an offset.
 			to = uint64(call.To.Offset)
+		case backend.Launch:
+			// So does a kernel name all memory.
+			from, to = uint64(call.From.Offset), uint64(call.To.Offset)
+			kernel = &g.kernels[call.Kernel][local]
 		}
 		list = append(list, C.nb_call{
 			verb:         C.int(call.Verb),
@@ -120,13 +126,15 @@ func (g *GPUs) appendCalls(list []C.nb_call, t team, local int, b *backend.Batch
 			peer:         C.int(call.Peer),
 			split:        C.int(kind.Split),
 			context:      C.int(call.Context),
-			window:       C.int(call.To.Buffer),
+			from_window:  C.int(call.From.Buffer),
+			to_window:    C.int(call.To.Buffer),
+			kernel:       kernel,
 			datatype:     C.int(kind.Type.Code),
 			element_size: C.int(kind.Type.Size),
 			op:           C.int(kind.Op),
 			scalar:       C.uint64_t(kind.Type.Scalar(rankInComm)),
 			stage:        C.int64_t(call.Stage),
-			from:         C.nb_address(g.address(local, call.From)),
+			from:         C.nb_address(from),
 			to:           C.nb_address(to),
 			count:        C.size_t(call.Count),
 		})

@@ -13,6 +13,9 @@ enum { NB_MOST_SPLITS = 64, NB_KERNELS = 8 };
 // The room for a check's tally, at the start of a rank's scratch memory.
 enum { NB_TALLY_BYTES = 256 };
 
+// How many modules the kernels that stand in for NCCL's calls may have.
+enum { NB_MOST_MODULES = 16 };
+
 // A load is compute on a stream of its own: a product of matrices if blas is set, and otherwise a copy.
 typedef struct {
   const nb_blas *blas;
@@ -39,6 +42,8 @@ typedef struct {
   nb_handle splits[NB_MOST_SPLITS]; // NULL where the rank is in none of a split's communicators
   int split_count;
   nb_load load;
+  nb_handle kernel_modules[NB_MOST_MODULES];
+  int kernel_module_count;
 
   // For the current batch.
   int fault;
@@ -104,6 +109,8 @@ int nb_nccl_version(const nb_nccl *nccl);
 // These describe a failed call in the team, blame the rank r unless it is NULL, and return -1.
 int nb_cuda_failed(nb_team *t, const nb_rank *r, const char *call, int status);
 int nb_nccl_failed(nb_team *t, const nb_rank *r, const char *call, int status);
+// nb_fail_team describes a failure that is no one rank's, and returns -1.
+int nb_fail_team(nb_team *t, const char *why);
 
 // ---- setup.c
 
@@ -182,6 +189,26 @@ int nb_read(nb_team *t, void *to, nb_address from, size_t bytes);
 // nb_clear_tallies gives each of the team's ranks the given bytes of zeroed tallies, in stream order.
 int nb_clear_tallies(nb_team *t, size_t bytes);
 
+// ---- launch.c, whose functions serve the team's first rank
+
+// How many types NCCL has, the threads in each block of a kernel, and the room for a kernel's last argument.
+enum { NB_TYPES = 12, NB_KERNEL_THREADS = 512, NB_COMM_BYTES = 1024 };
+
+// A kernel stands in for NCCL's calls on one rank. It takes the seven arguments of nccl-tests' kernels: the window
+// and the offset of its input, those of its output, the count, the root, and a description of the communicator.
+typedef struct {
+  nb_handle functions[NB_TYPES]; // by NCCL's number for the type; NULL for a type that it will not be launched with
+  unsigned blocks;
+  nb_address windows[2];            // what it is given for each of the two buffers
+  uint64_t comm[NB_COMM_BYTES / 8]; // the last argument, of which the driver takes as much as the kernel declares
+} nb_kernel;
+
+// nb_load_module loads PTX or a cubin, which nb_release unloads.
+int nb_load_module(nb_team *t, const void *image, nb_handle *module);
+int nb_find_function(nb_team *t, nb_handle module, const char *name, nb_handle *function);
+// nb_resident_blocks gives how many blocks of a kernel the GPU holds at once, for the type that takes most room.
+int nb_resident_blocks(nb_team *t, const nb_kernel *k, int *blocks);
+
 // ---- beside.c
 
 // nb_prepare_loads gives each rank's load its stream, its memory and, for a gemm, a cuBLAS handle.
@@ -243,6 +270,7 @@ enum {
   NB_COPY,
   NB_PUT,
   NB_WAIT,
+  NB_LAUNCH,
 };
 // The faults have the numbers of backend.Fault.
 enum { NB_HEALTHY, NB_SLOW, NB_HANG };
@@ -258,7 +286,9 @@ typedef struct {
   int peer;
   int split; // counts from 1; 0 is the whole communicator
   int context;
-  int window; // for a put, the peer's buffer; the field to is then an offset into it
+  // A put's field to, and a launch's fields from and to, are offsets into the windows of these buffers.
+  int from_window, to_window;
+  nb_kernel *kernel; // of a launch
   int datatype, element_size, op;
   int reduction;   // what NCCL is given for op; the core sets it
   uint64_t scalar; // the rank's multiplier under NB_MUL_SUM

@@ -23,3 +23,9 @@ int nb_nccl_failed(nb_team *t, const nb_rank *r, const char *call, int status) {
   t->culprit = r ? (int)(r - t->ranks) : NB_NO_CULPRIT;
   return -1;
 }
+
+int nb_fail_team(nb_team *t, const char *why) {
+  snprintf(t->failure, sizeof t->failure, "%s", why);
+  t->culprit = NB_NO_CULPRIT;
+  return -1;
+}

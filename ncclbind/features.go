@@ -36,6 +36,8 @@ var featureSince = map[backend.Feature]results.Version{
 	backend.RootedCalls:       22800,
 	backend.Growing:           22900,
 	backend.OneSided:          22900,
+	backend.PeerPointers:      22900,
+	backend.Multimem:          22900,
 	// An older NCCL registers the buffers locally instead, and returns a window all the same.
 	backend.WindowReports: 22900,
 	// In an older NCCL a graph's waits keep the signal counts of the capture, so from its second launch they do not wait.

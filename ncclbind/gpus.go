@@ -39,6 +39,8 @@ type GPUs struct {
 	quiet   quiet.Keeper
 	// splits has, for each call of Split, each local rank's place in its communicator.
 	splits [][]backend.Membership
+	// kernels has, for each kernel of LoadKernels, each local rank's launch of it, in C's memory.
+	kernels [][]C.nb_kernel
 	// choice is what Steer has chosen, in C's memory.
 	choice *C.nb_choice
 	// inUse is held while the ranks are in use, so that Abort does not free them meanwhile.

@@ -185,6 +185,7 @@ static int release_rank(nb_team *t, nb_rank *r) {
   for (size_t i = 0; i < r->event_count; i++) CUDA(r, cuEventDestroy_v2, r->events[i]);
   free(r->events);
   if (r->module) CUDA(r, cuModuleUnload, r->module);
+  for (int i = 0; i < r->kernel_module_count; i++) CUDA(r, cuModuleUnload, r->kernel_modules[i]);
   if (r->stream) CUDA(r, cuStreamDestroy_v2, r->stream);
   r->context = NULL;
   return 0;

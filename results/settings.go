@@ -1,5 +1,7 @@
 package results
 
+import "fmt"
+
 // Settings are the flags that shape a sweep, with nccl-tests' meanings. The tag
 // "fact" is the name under which comparisons and reports list a setting.
 type Settings struct {
@@ -34,6 +36,9 @@ type Settings struct {
 	Tuning bool `json:"tuning,omitempty"`
 	// OneSided, above 0, builds the collectives from puts and waits, on so many contexts.
 	OneSided int `json:"one_sided,omitempty" fact:"one-sided contexts (-H)"`
+	// Kernel names the kernel that ran in place of NCCL's calls, on KernelBlocks blocks of threads for each rank.
+	Kernel       string `json:"kernel,omitempty" fact:"kernel"`
+	KernelBlocks int    `json:"kernel_blocks,omitempty" fact:"kernel's blocks (-V)"`
 	// Precision, in percent, has each batch repeated until its median time is known that well.
 	Precision float64 `json:"precision,omitempty" fact:"precision (%)"`
 	// Beside is the load of compute that ran at the same time, as --beside takes it.
@@ -41,6 +46,9 @@ type Settings struct {
 	// RequestedMaxBytes is set when MaxBytes had to be lowered to fit in memory.
 	RequestedMaxBytes int64 `json:"requested_max_bytes,omitempty"`
 }
+
+// BuiltInKernel is the Settings.Kernel of ncclbench's own kernel for a value of -D.
+func BuiltInKernel(number int) string { return fmt.Sprint("built-in -D ", number) }
 
 // The values of Settings.Average: which of the ranks' times is reported.
 const (

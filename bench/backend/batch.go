@@ -2,7 +2,7 @@ package backend
 
 import "ncclbench/bench/elem"
 
-// A Verb is one of NCCL's calls that move data, or a local copy.
+// A Verb is one of NCCL's calls that move data, a local copy, or the launch of a kernel.
 type Verb int
 
 // The verbs. The C core uses the same numbers.
@@ -22,6 +22,8 @@ const (
 	Put
 	// Wait takes the signal of one Put.
 	Wait
+	// Launch runs a Kernel from the place From to the place To. Peer is the root.
+	Launch
 )
 
 // A Call is one step of one rank's part in an operation, with the arguments of NCCL's call of the same name.
@@ -34,6 +36,8 @@ type Call struct {
 	Peer int
 	// Context is the context of a Put or Wait. It is below Group.Contexts.
 	Context int
+	// Kernel indexes the kernels of Backend.LoadKernels, in a Launch.
+	Kernel int
 	// Stage orders the calls: the calls of one stage form one NCCL group. A rank's calls are listed by rising stage.
 	Stage int
 	// Operation numbers the call's operation, in a list of calls that holds several operations.

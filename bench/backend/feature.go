@@ -35,6 +35,12 @@ const (
 	SeveralContexts Feature = "several contexts for one-sided calls"
 	// OneSidedGraphs stands for Put and Wait in a batch that has a Graph.
 	OneSidedGraphs Feature = "one-sided calls in CUDA graphs"
+	// PeerPointers is what a Kernel needs: every rank's windows within reach of every other rank's loads and stores.
+	// Whether they are within reach shows only after Allocate.
+	PeerPointers Feature = "pointers to the peers' windows"
+	// Multimem stands for loads and stores that the NVLink switch carries out on all ranks' windows at once. It too
+	// shows only after Allocate.
+	Multimem Feature = "multimem"
 )
 
 // Calls that make and end communicators.

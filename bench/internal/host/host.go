@@ -63,7 +63,8 @@ func (c *CPUs) Lacks(feature backend.Feature) error {
 	switch feature {
 	case backend.Graphs, backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows,
 		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls, backend.Steering, backend.WindowAverages,
-		backend.PeerLimit, backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs:
+		backend.PeerLimit, backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs,
+		backend.PeerPointers, backend.Multimem:
 		return fmt.Errorf("the CPU backend lacks %s", feature)
 	case backend.WindowReports, backend.ParallelInit, backend.SoloFP8Scaling, backend.AggregatedSends,
 		backend.Splitting, backend.Finalizing, backend.ScalableInit, backend.Shrinking, backend.Growing:
@@ -76,6 +77,9 @@ func (c *CPUs) Lacks(feature backend.Feature) error {
 	}
 	return fmt.Errorf("the CPU backend does not know the feature %q", feature)
 }
+
+// LoadKernels fails, as Lacks has foretold.
+func (c *CPUs) LoadKernels([]backend.Kernel) error { return c.Lacks(backend.PeerPointers) }
 
 // FreeMemory reports a quarter of the machine's memory, which leaves room for the messages in flight.
 func (c *CPUs) FreeMemory() ([]int64, error) {

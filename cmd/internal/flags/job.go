@@ -265,9 +265,6 @@ func (f *Job) countProcs() error {
 
 // IdleFlags has a note for each flag that was given and does nothing.
 func (f *Job) IdleFlags() (notes []string) {
-	if f.cmd.Flags().Changed("device_cta_count") {
-		notes = append(notes, "-V applies only to the kernels of -D, so it has no effect.")
-	}
 	for _, name := range []string{"nccl", "share-gpu", "show-algo", "tuning"} {
 		if !f.options.OnGPUs() && f.cmd.Flags().Changed(name) {
 			notes = append(notes, "--"+name+" has no effect on the CPU backend.")

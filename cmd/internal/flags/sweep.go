@@ -39,7 +39,6 @@ func DeclareSweep(cmd *cobra.Command, c *bench.Config) *Sweep {
 			fs.StringArrayVar(&f.minBusBW, "min-busbw", nil, "fail below this `GB/s@SIZE`: 400@1G; repeatable")
 			fs.StringArrayVar(&f.maxLatency, "max-latency", nil, "fail above this `TIME@SIZE`: 30us@8; repeatable")
 		})
-		declareDeviceAPI(fs)
 	})
 	cmd.ValidArgsFunction = offerCollectives
 	return f

@@ -3,6 +3,7 @@
 //   STUB_GPUS   how many devices (4)
 //   STUB_CUDA   the version of CUDA (12040)
 //   STUB_MAJOR  their compute capability (9)
+//   STUB_SMS    their multiprocessors, each of which holds two blocks of a kernel (132)
 //   STUB_FREE   bytes free on device 1; the others have 8 GiB
 //   STUB_NEIGHBOUR  bytes of device 1 that another process takes in each millisecond
 //   STUB_SOC    1 makes the devices integrated: their memory is the host's, as in a DGX Spark
@@ -123,9 +124,10 @@ int cuDeviceGetUuid(unsigned char *id, int d) {
 }
 
 int cuDeviceGetAttribute(int *v, int which, int d) {
-  enum { INTEGRATED = 18, BUS = 33, MAJOR = 75 };
+  enum { MULTIPROCESSORS = 16, INTEGRATED = 18, BUS = 33, MAJOR = 75 };
 
   switch (which) {
+  case MULTIPROCESSORS: *v = stub_setting("STUB_SMS", 132); break;
   case INTEGRATED: *v = stub_setting("STUB_SOC", 0); break;
   case BUS: *v = 0xa0 + d - FIRST_HANDLE; break;
   case MAJOR: *v = stub_setting("STUB_MAJOR", 9); break;
@@ -289,6 +291,11 @@ int cuModuleGetFunction(kernel **k, context *module, const char *name) {
   if (!strcmp(name, "fill_bundle")) (*k)->run_bundle = fill_bundle;
   if (!strcmp(name, "check_bundle")) (*k)->run_bundle = check_bundle;
   return (*k)->run || (*k)->run_bundle ? 0 : INVALID_VALUE;
+}
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, kernel *k, int threads, size_t shared) {
+  *blocks = 2;
+  return k->owner == current ? 0 : INVALID_CONTEXT;
 }
 
 // cuLaunchKernel runs a kernel at once, on the calling thread, when the stream's earlier operations are done.

@@ -1,0 +1,34 @@
+package backend
+
+import "ncclbench/bench/elem"
+
+// A Kernel is GPU code that carries out a whole collective, in place of a call of NCCL's. It works on the buffers as
+// symmetric windows, and a Call with the verb Launch runs it.
+type Kernel struct {
+	// Name is that of a built-in kernel.
+	Name string
+	// Types lists the types that the kernel will be launched with.
+	Types []elem.Type
+	// Blocks is how many blocks of threads each rank launches.
+	Blocks int
+}
+
+// MostBlocks bounds Kernel.Blocks.
+const MostBlocks = 128
+
+// The names of the built-in kernels. A scalar kernel's threads move one element at a time, and a vector kernel's 128
+// bytes. The multimem kernels leave the sum and the copies to the NVLink switch.
+const (
+	AllReduceScalar         = "all_reduce_scalar"
+	AllReduceVector         = "all_reduce_vector"
+	AllReduceMultimemScalar = "all_reduce_multimem_scalar"
+	AllReduceMultimemVector = "all_reduce_multimem_vector"
+	AllToAllScalar          = "alltoall_scalar"
+	AllToAllVector          = "alltoall_vector"
+)
+
+// Unusable is the error of a kernel that cannot run as it was asked for. Nothing has failed, and the other processes
+// are not left waiting. Its first line says what is wrong, and a second may say what to do.
+type Unusable string
+
+func (u Unusable) Error() string { return string(u) }
