@@ -123,7 +123,11 @@ func Diagnose(set *trace.Set, log nccllog.Report, options Options) *Diagnosis {
 	d := examineAttempts(set, log.Failure, options)
 	d.judgeLogs(log)
 	if len(d.Findings) == 0 {
+		d.Findings = findInspectedMismatches(set)
+	}
+	if len(d.Findings) == 0 {
 		d.judgeSpeed(set)
+		d.allowForInspector(set, log)
 	} else {
 		d.Checked = nil
 	}

@@ -16,6 +16,9 @@ var adviceFor = map[trace.Kind]string{
 	trace.Profile: "profile the same steps on every rank, for the CPU and CUDA, and let export_chrome_trace finish",
 	trace.CallLog: "give the whole logs of all ranks, with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL",
 	trace.RAS:     "take the report again, with ncclras -f json",
+
+	trace.Inspector: `run the job under "ncclbench record", or give all of Inspector's files, from a run with ` +
+		trace.InspectorSettings,
 }
 
 // leaveTracesOpen notes a gap in the traces of one kind, with the way to fill it.
@@ -118,7 +121,7 @@ func (d *Diagnosis) judgeLocalNumbers(set *trace.Set) {
 
 // judgeUnreadable leaves open the traces that could not be read, if no other of their kind tells what they cover.
 func (d *Diagnosis) judgeUnreadable(set *trace.Set) {
-	for _, kind := range []trace.Kind{trace.Dump, trace.Profile, trace.RAS} {
+	for _, kind := range []trace.Kind{trace.Dump, trace.Profile, trace.RAS, trace.Inspector} {
 		var paths []string
 		for _, u := range set.Unreadable {
 			if u.Kind == kind && (set.Job(kind) == nil || u.Rank == trace.Unknown && kind != trace.RAS) {

@@ -172,8 +172,8 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	delays = slices.DeleteFunc(delays, func(d delay) bool { return d.op.Group != group })
 
 	starts := stepStarts(r, spans, group)
-	// A dump's first step also connects the ranks, so its times say little.
-	if l.job.Kind == trace.Dump && len(starts) > 2 && starts[0] == 1 {
+	// A job's first step also connects the ranks, so its times say little.
+	if l.job.Kind != trace.Profile && len(starts) > 2 && starts[0] == 1 {
 		starts = starts[1:]
 		first = spans[1].First
 	}
@@ -207,19 +207,23 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	f := newFinding(Late, nccllog.Likely, worst.op)
 	f.Ranks = []int{r.Rank}
 	f.Seq = 0 // the finding is about many collectives
+	name := nameRanks(l.job, r.Rank)
 	switch {
 	case !repeats, worst.op.Type == "" && r.Steps == nil: // without sizes, any call looks like a step
-		f.Summary = fmt.Sprintf("rank %d is late for %d collectives, which costs about %s each time",
-			r.Rank, faults, units.RoughTime(typical))
+		f.Summary = fmt.Sprintf("%s is late for %d collectives, which costs about %s each time",
+			name, faults, units.RoughTime(typical))
 	case faults < len(starts):
-		f.Summary = fmt.Sprintf("rank %d is late in %d of %d steps, which costs about %s in each of those",
-			r.Rank, faults, len(starts), units.RoughTime(typical))
+		f.Summary = fmt.Sprintf("%s is late in %d of %d steps, which costs about %s in each of those",
+			name, faults, len(starts), units.RoughTime(typical))
 	default:
-		f.Summary = fmt.Sprintf("rank %d is late in %d of %d steps, which costs about %s a step",
-			r.Rank, faults, len(starts), units.RoughTime(typical))
+		f.Summary = fmt.Sprintf("%s is late in %d of %d steps, which costs about %s a step",
+			name, faults, len(starts), units.RoughTime(typical))
 	}
 	f.Evidence = []string{fmt.Sprintf("the others wait longest for it, %s, in the %v of %v%s",
 		units.RoughTime(worst.micros), worst.op.Call, group, atSite(worst.op))}
+	if r.Process != "" && !l.job.Unnumbered {
+		f.Evidence = append(f.Evidence, name+" is "+r.Process)
+	}
 	f.Advice = []string{"the time is lost before the call, not in the network: " +
 		"compare its data loading, its share of the work, and its GPU's clocks with the others'"}
 	chance := chanceOf(ownFaults, l.jitterAround(r, spans, group, starts), len(starts), len(l.job.Ranks))

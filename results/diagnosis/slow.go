@@ -142,11 +142,11 @@ func (t *timings) slowFindings() []Finding {
 	worst := costly[0]
 	f := newFinding(Slow, nccllog.Likely, worst.op)
 	f.Seq = 0 // the finding is about many collectives
-	f.Summary = worst.String()
+	f.Summary = worst.describe(t.job)
 	named := map[*trace.Group]bool{worst.op.Group: true}
 	for _, s := range costly {
 		if !named[s.op.Group] && len(named) <= maxNamed {
-			f.Evidence = append(f.Evidence, "likewise, "+s.String())
+			f.Evidence = append(f.Evidence, "likewise, "+s.describe(t.job))
 		}
 		named[s.op.Group] = true
 	}
@@ -158,8 +158,8 @@ func (t *timings) slowFindings() []Finding {
 	return []Finding{f}
 }
 
-func (s slowdown) String() string {
-	group := fmt.Sprintf("%v (%s)", s.op.Group, abridgeRanks(sortedSet(s.op.Group.Ranks)))
+func (s slowdown) describe(job *trace.Job) string {
+	group := fmt.Sprintf("%v (%s)", s.op.Group, nameRanks(job, sortedSet(s.op.Group.Ranks)...))
 	micros, usual := units.RoughTime(s.micros), units.RoughTime(s.usual)
 	if s.since > 0 {
 		return fmt.Sprintf("%s has slowed down: its %v takes %s from about #%d on, and took %s at first",

@@ -31,7 +31,7 @@ type Speed struct {
 }
 
 // judgeSpeed gives the collectives' speeds, and judges their times. It goes by the profiles, whose times are the
-// kernels' own. Dumps that have times stand in for profiles that leave something open.
+// kernels' own. Dumps that have times stand in for profiles that leave something open, and Inspector's output comes last.
 func (d *Diagnosis) judgeSpeed(set *trace.Set) {
 	var timed *timings
 	var gaps []string
@@ -45,6 +45,11 @@ func (d *Diagnosis) judgeSpeed(set *trace.Set) {
 			d.Warnings = append(d.Warnings, gaps...)
 			timed, gaps = fromDumps, nil
 		}
+	}
+	gapsKind := trace.Profile
+	if inspected := set.Job(trace.Inspector); timed == nil && inspected != nil {
+		timed, gapsKind = timingsOf(inspected), trace.Inspector
+		gaps = timed.inspectedGaps(set)
 	}
 	switch {
 	case timed == nil && dumps != nil:
@@ -60,7 +65,7 @@ func (d *Diagnosis) judgeSpeed(set *trace.Set) {
 		if len(d.Findings) > 0 {
 			d.warnf("%s", gap)
 		} else {
-			d.leaveTracesOpen(trace.Profile, "%s", gap)
+			d.leaveTracesOpen(gapsKind, "%s", gap)
 		}
 	}
 }
@@ -74,13 +79,20 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 	if late == nil {
 		late, _ = latenessOf(t.job, lateMajority).findings()
 	}
+	openBefore := len(d.Open)
 	d.Findings = append(late, t.slowFindings()...)
+	if t.job.Kind == trace.Inspector {
+		d.Findings = d.allowForLosses(t.job, d.Findings)
+	}
+	hideMadeUpNumbers(t.job, d.Findings)
 	if len(d.Findings) > 0 {
 		d.Checked = nil
 		return
 	}
+	if len(d.Open) > openBefore {
+		return
+	}
 
-	openBefore := len(d.Open)
 	if suspect != nil {
 		d.leaveOpen(OpenQuestion{
 			Subject:  "the times",
@@ -137,7 +149,7 @@ func timedMatches(
 ) iter.Seq[trace.Match] {
 	return func(yield func(trace.Match) bool) {
 		for match := range job.Matches(unmatched) {
-			alsoConnects := job.Kind == trace.Dump && match.Seq == 1
+			alsoConnects := job.Kind != trace.Profile && match.Seq == 1
 			isWanted := wanted(match.Parts[0].Last().Call) && len(match.Parts) > 1
 			if match.MovingMicros() == 0 || !isWanted || alsoConnects {
 				continue
@@ -226,10 +238,14 @@ func (t *timings) gaps(set *trace.Set) []string {
 			units.Count(lost, "collective")))
 	}
 	if gaps == nil && t.collectives == 0 {
-		gaps = append(gaps, "the profiles have no all-reduce, all-gather, reduce-scatter or all-to-all "+
-			"that is timed on several ranks, so speed is not judged")
+		gaps = append(gaps, noTimedCollective(t.job))
 	}
 	return gaps
+}
+
+func noTimedCollective(job *trace.Job) string {
+	return "the " + plural(job.Kind) + " have no all-reduce, all-gather, reduce-scatter or all-to-all " +
+		"that is timed on several ranks, so speed is not judged"
 }
 
 // partlyTimed counts the collectives that synchronise, and for which only some ranks have a time.

@@ -27,8 +27,8 @@ func (d *Diagnosis) judgeLongestDelay(t *timings, l *lateness) {
 	if late == nil || longest.micros <= minPauseShare*t.duration() {
 		return
 	}
-	text := fmt.Sprintf("the others waited %s for rank %d in %s%s",
-		units.RoughTime(longest.micros), late.Rank, nameOp(longest.op), atSite(longest.op))
+	text := fmt.Sprintf("the others waited %s for %s in %s%s",
+		units.RoughTime(longest.micros), nameRanks(t.job, late.Rank), nameOp(longest.op), atSite(longest.op))
 	if t.stepsOf(late) >= enoughSteps {
 		d.warnf("%s; that is %.0f%% of the trace, but no pattern", text, 100*longest.micros/t.duration())
 		return
@@ -98,7 +98,7 @@ func (d *Diagnosis) judgeEarlyRanks(t *timings) {
 	d.leaveOpen(OpenQuestion{
 		Subject: "the times",
 		Summary: fmt.Sprintf("%s %s for the others again and again, for about %.0f%% of the time: "+
-			"either %s less work, or all the others are late", abridgeRanks(sortedSet(early)),
+			"either %s less work, or all the others are late", nameRanks(t.job, sortedSet(early)...),
 			byCount(len(early), "waits", "wait"), 100*most/duration, byCount(len(early), "it has", "they have")),
 		Advice: []string{"compare the ranks' data loading, their shares of the work, and their GPUs' clocks"},
 	})

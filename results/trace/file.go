@@ -37,6 +37,8 @@ type File struct {
 	annotated bool
 	// job is set, instead of all the above but kind, by a file that tells of every rank.
 	job *Job
+	// inspected is set in the same way by a file of Inspector's.
+	inspected []*inspectedProcess
 }
 
 // newFile starts the file of one rank.
@@ -62,6 +64,8 @@ var (
 		Dump:    regexp.MustCompile(`"` + dumpMembers.String() + `"\s*:`),
 		RAS:     regexp.MustCompile(`"communicators(_count)?"\s*:`),
 	}
+	// inspectorStart allows for a list of Inspector's records.
+	inspectorStart = regexp.MustCompile(`(?s)^[\s\[]*\{\s*"(header|\w+_perf|dump_stats)".*"inspector_output_format`)
 )
 
 // isPickle recognises pickles of protocols 2 to 5, and the older ones that would run a command, so that they are
@@ -80,6 +84,9 @@ func KindOf(r *bufio.Reader) Kind {
 	if isPickle(start) {
 		return Dump
 	}
+	if inspectorStart.Match(start) {
+		return Inspector
+	}
 	if !jsonStart.Match(start) {
 		return ""
 	}
@@ -97,6 +104,8 @@ func Parse(kind Kind, path string, r *bufio.Reader) (*File, error) {
 	switch kind {
 	case Profile:
 		return readProfile(path, r)
+	case Inspector:
+		return readInspector(path, r)
 	case RAS:
 		return readRAS(path, r)
 	}

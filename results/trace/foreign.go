@@ -35,6 +35,11 @@ var foreignFormats = []foreignFormat{
 			`(?s)^(?:NVIDIA Tegra Profiler Report|SQLite format 3\x00.*(StringIds|TARGET_INFO_|CUPTI_ACTIVITY_))`),
 	},
 	{
+		what:    "Inspector's summary for Prometheus",
+		instead: "it has only averages: run the job without NCCL_INSPECTOR_PROM_DUMP, and give Inspector's JSON",
+		start:   regexp.MustCompile(`^(#.*\n)*nccl_\w*(bandwidth_gbs|exec_time_microseconds)\{`),
+	},
+	{
 		what:    "NCCL's topology file",
 		instead: "it describes a machine, and not what a job did: give the job's log, with NCCL_DEBUG=INFO",
 		start:   regexp.MustCompile(`(?s)^\s*(<[?!].*?>\s*)*<(system|graphs) version="\d`),

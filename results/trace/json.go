@@ -77,7 +77,7 @@ func (s *jsonStream) value() ([]byte, error) {
 		s.tokens.ResetBytes(s.window)
 		text, err := s.tokens.Raw()
 		// A number that ends with the window may go on.
-		if err == nil && len(text) < len(s.window) {
+		if err == nil && (len(text) < len(s.window) || text[len(text)-1] == '}') {
 			s.window = s.window[len(text):]
 			return text, nil
 		}

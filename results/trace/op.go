@@ -109,6 +109,8 @@ func (c *Call) String() string {
 	text := c.Verb
 	switch {
 	case c.Elements() <= 0 || c.Verb == Barrier:
+	case c.Type == "" && c.Width == 1:
+		text += " of " + units.Count(c.Elements(), "byte")
 	case c.Type == "":
 		text += " of " + units.Count(c.Elements(), "element")
 	default:

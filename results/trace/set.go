@@ -34,6 +34,9 @@ type Set struct {
 	dumps    []*File
 	calls    callLog
 	watchdog watchdogLog
+
+	// inspected waits for Finish too.
+	inspected []*inspectedProcess
 }
 
 // An Unreadable is a trace that could not be read.
@@ -89,7 +92,11 @@ func (s *Set) Line(line nccllog.Line) {
 
 // Skip notes a trace that Parse could not read.
 func (s *Set) Skip(kind Kind, path string, err error) {
-	s.leaveOut(Unreadable{Kind: kind, Path: path, Rank: rankInTraceName(path), Err: err})
+	rank := rankInTraceName(path)
+	if kind == Inspector { // its name ends in a pid
+		rank = Unknown
+	}
+	s.leaveOut(Unreadable{Kind: kind, Path: path, Rank: rank, Err: err})
 }
 
 func (s *Set) leaveOut(u Unreadable) {
@@ -99,6 +106,10 @@ func (s *Set) leaveOut(u Unreadable) {
 
 // Add takes in a file.
 func (s *Set) Add(file *File) {
+	if file.kind == Inspector {
+		s.inspected = append(s.inspected, file.inspected...)
+		return
+	}
 	if file.kind == Dump {
 		s.dumps = append(s.dumps, file)
 	} else {
@@ -187,6 +198,7 @@ func lastOp(r *Rank) Op {
 // after the last file.
 func (s *Set) Finish() {
 	s.finishCalls()
+	s.finishInspector()
 	s.joinDumps()
 	attempts := append([]*Set{s}, s.Earlier...)
 	var unreadable []Unreadable
@@ -253,7 +265,7 @@ func (s *Set) completeJobs() {
 	size := s.jobSize()
 	for _, job := range s.jobs {
 		// RAS and NCCL's log list their own ranks and groups.
-		if job.Kind != RAS && job.Kind != CallLog {
+		if job.Kind != RAS && job.Kind != CallLog && job.Kind != Inspector {
 			job.Size = size
 			job.completeGroups()
 			job.alignWindows()

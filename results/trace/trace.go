@@ -28,6 +28,9 @@ const (
 	CallLog  Kind = "log of NCCL's calls"
 	RAS      Kind = "RAS report"
 	Watchdog Kind = "watchdog's log"
+
+	// Inspector is the output of NVIDIA's profiler plugin of that name (inspector.go).
+	Inspector Kind = "Inspector log"
 )
 
 // MaxRanks bounds every rank's number and every group's size.
@@ -50,6 +53,8 @@ type Job struct {
 	GroupsAssumed bool
 	// OtherSteps is a sentence on what is left out because the ranks profiled different steps, or is empty.
 	OtherSteps string
+	// Inspection is set for the kind Inspector.
+	Inspection *Inspection
 
 	groups map[groupKey]*Group
 }
@@ -87,6 +92,8 @@ type Rank struct {
 	Ops           []Op
 	// FromStart says that Ops begin with the rank's first operation, which a ring buffer may have lost.
 	FromStart bool
+	// Unbroken is the index in Ops from which on no operation is known to be lost.
+	Unbroken int
 	// Enqueued has the last sequence number of each group, by Call.LocalGroupID. Only dumps have it.
 	Enqueued map[int]int64
 	// Waited is how long an unfinished operation had lasted when the dump was taken, or 0 if that is not known.

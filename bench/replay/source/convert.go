@@ -28,13 +28,21 @@ type converter struct {
 // convert puts a job's traces in one order, or says why they cannot complete. If any rank has no trace, the
 // lowest traced rank stands for all.
 func convert(job *trace.Job) (*converter, error) {
-	if job.Unnumbered {
+	if job.Kind == trace.Inspector {
+		if err := checkInspected(job); err != nil {
+			return nil, err
+		}
+	} else if job.Unnumbered {
 		return nil, errors.New("its processes are not the ranks of one communicator\n" +
 			"give one job's logs, from their start, with NCCL_DEBUG_SUBSYS=INIT,COLL")
 	}
 	ranks, untraced := job.Sorted(), job.Untraced()
 	if untraced != nil {
 		ranks = ranks[:1]
+	}
+	ranks, err := cutToUnbroken(ranks)
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, adviceInspector)
 	}
 	for _, r := range ranks {
 		for _, op := range r.Ops {
@@ -47,7 +55,7 @@ func convert(job *trace.Job) (*converter, error) {
 	var isCut bool
 	var tooFarApart error
 	if job.Kind != trace.Profile {
-		ranks, isCut, tooFarApart = cutToCommonEnd(ranks)
+		ranks, isCut, tooFarApart = cutToCommonEnd(ranks, job.Kind == trace.Inspector)
 	}
 	ordered, err := order(ranks)
 	if err != nil {
@@ -78,7 +86,7 @@ func checkReplayable(call *trace.Call, rank, jobSize int, untraced []int) error 
 	if call.IsPointToPoint() && call.PeerRank() == trace.Unknown {
 		return fmt.Errorf("it does not say with whom rank %d has its %v", rank, call)
 	}
-	_, knownType := elem.Lookup(call.Type)
+	_, knownType := typeOf(call)
 	knownVerb := call.IsPointToPoint() || call.Synchronises() || step.Rooted(call.Verb)
 	if !knownVerb || !knownType && call.Verb != trace.Barrier {
 		return fmt.Errorf("rank %d has %v, which replay does not know", rank, call)
@@ -152,7 +160,7 @@ func disagreement(rank, otherRank int, op, otherOp *trace.Op) error {
 // becomes a sum.
 func collectiveOf(traced *trace.Op) step.Op {
 	op := step.Op{Collective: traced.Verb, Size: traced.Bytes(), Joined: traced.Joined, TracedUs: float64(traced.Micros)}
-	op.Type, _ = elem.Lookup(traced.Type) // checkReplayable has refused unknown types
+	op.Type, _ = typeOf(traced.Call) // checkReplayable has refused unknown types
 	op.Reduction, _ = step.ReductionNamed(traced.Reduction)
 	if traced.Verb == trace.Barrier { // PyTorch's barrier is an all-reduce of one element
 		op.Collective = trace.AllReduce
@@ -228,11 +236,21 @@ var unrecorded = map[trace.Kind]string{
 	trace.Profile: "A profile names a reduction only by its kernel, so an average is taken for a sum.",
 	trace.Dump: "A dump has no reductions and no splits, and mostly no roots: they are taken to be sums, " +
 		"even where the totals allow it, and rank 0.",
+	trace.Inspector: "Inspector has no types, reductions or roots, and does not mark which calls were grouped: " +
+		"reductions are taken for sums of floats, roots for rank 0, and sends and receives that follow each other " +
+		"for a batch. A kind of call may be missing altogether: sends, receives and short calls before NCCL 2.30, " +
+		"broadcasts from 2.29.2, and by default those under 8 KiB from 2.30.",
 }
 
 // notes say how the step differs from the job.
 func (c *converter) notes() []string {
 	notes := []string{unrecorded[c.job.Kind], "The operations run out of place, back to back on one stream."}
+	if small := noteOnSmallCalls(c.job); small != "" {
+		notes = append(notes, small)
+	}
+	if c.job.Unnumbered {
+		notes = append(notes, "No communicator has all ranks, so they are numbered in the order of their hosts and pids.")
+	}
 	if c.guessedSplits {
 		notes = append(notes, "The trace has only each rank's totals of an uneven all-to-all, "+
 			"so each sends in proportion to what the others receive.")
@@ -243,6 +261,9 @@ func (c *converter) notes() []string {
 	}
 	if c.job.OtherSteps != "" {
 		notes = append(notes, "The profiles differ: "+c.job.OtherSteps+".")
+	}
+	if slices.ContainsFunc(c.job.Sorted(), func(r *trace.Rank) bool { return r.Unbroken > 0 }) {
+		notes = append(notes, "Operations are missing from the traces, so all before the last gap is left out.")
 	}
 	if c.isCut {
 		notes = append(notes, "The traces end at different points, as those of a running or a stopped job do, "+

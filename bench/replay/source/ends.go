@@ -13,10 +13,9 @@ import (
 
 // cutToCommonEnd gives the ranks without their last calls, from the first that some member of its group has not made.
 // isCut says that any was cut off. If less than half of a trace would be left, it gives the ranks whole, and an error
-// that explains why they may not fit together.
-func cutToCommonEnd(whole []*trace.Rank) (ranks []*trace.Rank, isCut bool, tooFarApart error) {
+// that explains why they may not fit together. isRunning says that the job may have been running, whatever they show.
+func cutToCommonEnd(whole []*trace.Rank, isRunning bool) (ranks []*trace.Rank, isCut bool, tooFarApart error) {
 	isUnfinished := func(op trace.Op) bool { return op.State != trace.Completed }
-	isRunning := false
 	for _, r := range whole {
 		ranks = append(ranks, new(*r))
 		isRunning = isRunning || slices.ContainsFunc(r.Ops, isUnfinished)

@@ -62,12 +62,18 @@ func FromTraces(set *trace.Set, log nccllog.Report, all bool, warn func(string))
 			"trace the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL, PyTorch's profiler or its Flight Recorder")
 	}
 	chosen, err := convert(jobs[0])
+	if err != nil && jobs[0].Kind == trace.Inspector {
+		return nil, fmt.Errorf("no step can be made of Inspector's output: %w", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the %s cannot complete: %w", jobs[0].Kind, err)
 	}
 	workload, err := chosen.step(all)
 	if err != nil {
 		return nil, err
+	}
+	if small := noteOnSmallCalls(chosen.job); small != "" {
+		warn(small)
 	}
 	addTimes(workload, chosen, jobs[1:], warn)
 	return &Source{Step: workload, Mix: chosen.mix()}, nil
@@ -77,7 +83,7 @@ func FromTraces(set *trace.Set, log nccllog.Report, all bool, warn func(string))
 // equals the kind that records most of each call.
 func usableJobs(set *trace.Set) []*trace.Job {
 	var jobs []*trace.Job
-	for _, kind := range []trace.Kind{trace.CallLog, trace.Profile, trace.Dump} {
+	for _, kind := range []trace.Kind{trace.CallLog, trace.Profile, trace.Dump, trace.Inspector} {
 		if job := set.Job(kind); job != nil && len(job.Sorted()[0].Ops) > 0 {
 			jobs = append(jobs, job)
 		}
@@ -121,9 +127,11 @@ func (c *converter) step(all bool) (*step.Workload, error) {
 // findStep finds the lowest rank's step.
 func (c *converter) findStep() (stepfind.Step, error) {
 	lowest := *c.ranks[0]
-	isRing := c.job.Kind == trace.Dump && !lowest.FromStart
+	isRing := c.job.Kind != trace.CallLog && c.job.Kind != trace.Profile && !lowest.FromStart
 	found, err := stepfind.Find(&lowest, isRing)
 	switch {
+	case err == nil && found.Repetitions == 0 && c.job.Inspection != nil && c.job.Inspection.Missed > 0:
+		return found, errors.New("no step repeats in Inspector's output, which lacks some operations")
 	case err != nil || !c.isCut:
 		return found, err
 	case found.Repetitions == 0:

@@ -69,11 +69,11 @@ func (c *converter) exchangesOf(m meeting) ([]step.Op, error) {
 				continue
 			}
 			at := firstFree[link]
-			for at < len(ops) && ops[at].Type.Name != send.Type {
+			t, _ := typeOf(send.Call) // checkReplayable has refused unknown types
+			for at < len(ops) && ops[at].Type.Name != t.Name {
 				at++
 			}
 			if at == len(ops) {
-				t, _ := elem.Lookup(send.Type) // checkReplayable has refused unknown types
 				ops = append(ops, step.Op{Type: t})
 			}
 			ops[at].Transfers = append(ops[at].Transfers, bench.Transfer{From: from, To: send.Peer, Bytes: send.Bytes()})

@@ -1,0 +1,210 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"ncclbench/results"
+)
+
+// NVIDIA's Inspector is a profiler plugin, which writes a file for each process, with a JSON object for each operation
+// that has finished. This file reads one. inspector_job.go tells which ranks the processes are, and inspector_ops.go
+// makes their operations, and finds out which are missing.
+
+// InspectorSettings make Inspector write every operation, with its time. They need its version of NCCL 2.30.
+const InspectorSettings = "NCCL 2.30 or later, NCCL_INSPECTOR_DUMP_VERBOSE=1 NCCL_INSPECTOR_DUMP_MIN_SIZE_BYTES=0 " +
+	"NCCL_INSPECTOR_DUMP_THREAD_INTERVAL_MICROSECONDS=500 NCCL_ALLGATHERV_ENABLE=0"
+
+// An inspectorRecord is one of Inspector's objects.
+type inspectorRecord struct {
+	// Header and Metadata may be left out, and are then those of the record before.
+	Header *struct {
+		ID    string  `json:"id"`
+		Name  *string `json:"comm_name"`
+		Rank  int     `json:"rank"`
+		Ranks int     `json:"n_ranks"`
+	} `json:"header"`
+	Metadata *struct {
+		Version string `json:"inspector_output_format_version"`
+		Written int64  `json:"dump_timestamp_us"`
+		Host    string `json:"hostname"`
+		PID     int    `json:"pid"`
+	} `json:"metadata"`
+	Collective *struct {
+		Name   string  `json:"coll"`
+		Number int64   `json:"coll_sn"`
+		Bytes  uint64  `json:"coll_msg_size_bytes"`
+		Micros float32 `json:"coll_exec_time_us"`
+		Timer  string  `json:"coll_timing_source"`
+		Times  struct {
+			Launched int64 `json:"coll_start_ts"`
+		} `json:"event_trace_ts"`
+	} `json:"coll_perf"`
+	Transfer *struct {
+		Name   string  `json:"p2p"`
+		Number int64   `json:"p2p_sn"`
+		Peer   int     `json:"p2p_peer"`
+		Bytes  uint64  `json:"p2p_msg_size_bytes"`
+		Micros float32 `json:"p2p_exec_time_us"`
+		Timer  string  `json:"p2p_timing_source"`
+		Times  struct {
+			Launched int64 `json:"p2p_start_ts"`
+		} `json:"event_trace_ts"`
+	} `json:"p2p_perf"`
+}
+
+// An inspectedOp is what is kept of the record of one operation.
+type inspectedOp struct {
+	inspectedKey
+	seat *inspectedSeat
+	// bytes is the count that NCCL was given, times the size of the type.
+	bytes  int64
+	peer   int
+	micros float32
+	// launched and written are in microseconds, by the host's clock. Only verbose output has launched.
+	launched, written int64
+}
+
+// An inspectedKey tells a communicator's operations apart. Each kind of collective is numbered on its own, from 0,
+// and alike on all ranks. A rank's sends and receives are numbered together, from 1.
+type inspectedKey struct {
+	verb   string
+	number int64
+}
+
+// An inspectedSeat is one rank of one communicator.
+type inspectedSeat struct {
+	comm commKey
+	rank int
+}
+
+// An inspectedProcess is all that one process wrote.
+type inspectedProcess struct {
+	file, host string
+	pid        int
+	seats      map[inspectedSeat]*inspectedSeat
+	ops        []inspectedOp
+	// mayFilter says that the Inspector is of NCCL 2.30 or later, and so by default passes over small operations.
+	mayFilter bool
+}
+
+func (p *inspectedProcess) String() string {
+	return results.MaskSecrets(fmt.Sprintf("pid %d on %s", p.pid, p.host))
+}
+
+// An inspectorReader gathers the records of one file, which may be those of several files joined together.
+type inspectorReader struct {
+	path      string
+	processes map[callerKey]*inspectedProcess
+	verbs     verbCache
+	last      inspectorRecord
+	ops       int
+}
+
+// readInspector reads a file of Inspector's. A last record that is cut off, as when the job was killed, is left out.
+func readInspector(path string, r io.Reader) (*File, error) {
+	reader := inspectorReader{path: path, processes: map[callerKey]*inspectedProcess{}, verbs: verbCache{}}
+	stream := newJSONStream(r)
+	var err error
+	for err == nil {
+		err = reader.readNext(stream)
+	}
+	if !errors.Is(err, ErrCutOff) || len(reader.processes) == 0 {
+		return nil, err
+	}
+	file := &File{kind: Inspector}
+	for _, process := range reader.processes {
+		file.inspected = append(file.inspected, process)
+	}
+	return file, nil
+}
+
+// readNext reads a record, or a list of records as "jq -s" makes. The end of the file gives ErrCutOff.
+func (r *inspectorReader) readNext(stream *jsonStream) error {
+	next, err := stream.peek()
+	if err != nil {
+		return err
+	}
+	if next == '[' {
+		return stream.eachItem(r.add)
+	}
+	text, err := stream.value()
+	if err != nil {
+		return err
+	}
+	return r.add(text)
+}
+
+// add takes in the text of one record.
+func (r *inspectorReader) add(text []byte) error {
+	var record inspectorRecord
+	if err := unmarshal(text, &record); err != nil {
+		return err
+	}
+	if record.Header == nil && record.Metadata == nil {
+		record.Header, record.Metadata = r.last.Header, r.last.Metadata
+	}
+	r.last = record
+	header, metadata := record.Header, record.Metadata
+	switch {
+	case header == nil || metadata == nil:
+		return damagedJSON(errors.New("a record lacks its header or its metadata"))
+	case !strings.HasPrefix(metadata.Version, "v4."):
+		return fmt.Errorf("it has version %q of Inspector's format, and only v4 is known",
+			results.MaskSecrets(metadata.Version))
+	case header.Rank < 0 || header.Rank >= header.Ranks || header.Ranks > MaxRanks:
+		return damagedJSON(fmt.Errorf("a record is of rank %d among %d", header.Rank, header.Ranks))
+	}
+	op, isOp := r.opOf(record)
+	if !isOp {
+		return nil
+	}
+	if op.number < 0 || op.number > maxElements || op.bytes < 0 || op.bytes > maxElements {
+		return damagedJSON(fmt.Errorf("operation %d has %d bytes", op.number, op.bytes))
+	}
+	r.ops++
+	if r.ops > maxOps {
+		return fmt.Errorf("it has more than the limit of %d operations", maxOps)
+	}
+
+	key := callerKey{host: metadata.Host, pid: metadata.PID}
+	process := r.processes[key]
+	if process == nil {
+		process = &inspectedProcess{file: r.path, host: key.host, pid: key.pid, seats: map[inspectedSeat]*inspectedSeat{}}
+		r.processes[key] = process
+	}
+	seat := inspectedSeat{comm: commKey{id: header.ID, size: header.Ranks}, rank: header.Rank}
+	if process.seats[seat] == nil {
+		process.seats[seat] = new(seat)
+	}
+	op.seat, op.written = process.seats[seat], metadata.Written
+	process.ops = append(process.ops, op)
+	process.mayFilter = header.Name != nil
+	return nil
+}
+
+// opOf gives the operation of a record. Other records, such as Inspector's own counters, give false.
+func (r *inspectorReader) opOf(record inspectorRecord) (op inspectedOp, isOp bool) {
+	var bytes uint64
+	var timer string
+	if c := record.Collective; c != nil {
+		op = inspectedOp{peer: Unknown, micros: c.Micros, launched: c.Times.Launched}
+		op.verb, op.number = r.verbs.of(c.Name), c.Number
+		bytes, timer = c.Bytes, c.Timer
+	} else if t := record.Transfer; t != nil {
+		op = inspectedOp{peer: t.Peer, micros: t.Micros, launched: t.Times.Launched}
+		op.verb, op.number = r.verbs.of(t.Name), t.Number
+		bytes, timer = t.Bytes, t.Timer
+	} else {
+		return op, false
+	}
+	// Inspector does not know the type uint8, and takes its size to be -1.
+	op.bytes = max(int64(bytes), -int64(bytes))
+	// This timer runs from the launch, and so includes the time in the GPU's queue.
+	if timer == "collective_cpu" || op.micros < 0 {
+		op.micros = 0
+	}
+	return op, true
+}
