@@ -86,6 +86,7 @@ func TestInspectorsFormsGiveOneAnswer(t *testing.T) {
 		"cut off":          func(data []byte) []byte { return data[:len(data)-40] },
 		"no last newline":  bytes.TrimSpace,
 		"spread over rows": func(data []byte) []byte { return bytes.ReplaceAll(data, []byte(`,"`), []byte(",\r\n \"")) },
+		"with a title":     func(data []byte) []byte { return slices.Concat([]byte("# run 4\n```\n"), data, []byte("```")) },
 		"in a list": func(data []byte) []byte {
 			return slices.Concat([]byte("["), bytes.ReplaceAll(bytes.TrimSpace(data), []byte("\n"), []byte(",")), []byte("]"))
 		},

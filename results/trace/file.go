@@ -64,8 +64,6 @@ var (
 		Dump:    regexp.MustCompile(`"` + dumpMembers.String() + `"\s*:`),
 		RAS:     regexp.MustCompile(`"communicators(_count)?"\s*:`),
 	}
-	// inspectorStart allows for a list of Inspector's records.
-	inspectorStart = regexp.MustCompile(`(?s)^[\s\[]*\{\s*"(header|\w+_perf|dump_stats)".*"inspector_output_format`)
 )
 
 // isPickle recognises pickles of protocols 2 to 5, and the older ones that would run a command, so that they are
@@ -84,7 +82,7 @@ func KindOf(r *bufio.Reader) Kind {
 	if isPickle(start) {
 		return Dump
 	}
-	if inspectorStart.Match(start) {
+	if isInspectors(start) {
 		return Inspector
 	}
 	if !jsonStart.Match(start) {

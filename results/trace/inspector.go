@@ -1,9 +1,11 @@
 package trace
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"ncclbench/results"
@@ -16,6 +18,14 @@ import (
 // InspectorSettings make Inspector write every operation, with its time. They need its version of NCCL 2.30.
 const InspectorSettings = "NCCL 2.30 or later, NCCL_INSPECTOR_DUMP_VERBOSE=1 NCCL_INSPECTOR_DUMP_MIN_SIZE_BYTES=0 " +
 	"NCCL_INSPECTOR_DUMP_THREAD_INTERVAL_MICROSECONDS=500 NCCL_ALLGATHERV_ENABLE=0"
+
+// isInspectors recognises Inspector's output by its start, whatever comes before the first record. A job's log that
+// quotes a record stays a log.
+func isInspectors(start []byte) bool {
+	return bytes.Contains(start, []byte(`"inspector_output_format_version"`)) && !ncclLine.Match(start)
+}
+
+var ncclLine = regexp.MustCompile(`NCCL (INFO|WARN)`)
 
 // An inspectorRecord is one of Inspector's objects.
 type inspectorRecord struct {
@@ -127,8 +137,11 @@ func (r *inspectorReader) readNext(stream *jsonStream) error {
 	if err != nil {
 		return err
 	}
-	if next == '[' {
+	switch next {
+	case '[':
 		return stream.eachItem(r.add)
+	case '#', '/', '`', '=': // a comment, a fence of Markdown's, or the name that tail puts before each file
+		return stream.skipLine()
 	}
 	text, err := stream.value()
 	if err != nil {
@@ -187,21 +200,21 @@ func (r *inspectorReader) add(text []byte) error {
 
 // opOf gives the operation of a record. Other records, such as Inspector's own counters, give false.
 func (r *inspectorReader) opOf(record inspectorRecord) (op inspectedOp, isOp bool) {
-	var bytes uint64
+	var size uint64
 	var timer string
 	if c := record.Collective; c != nil {
 		op = inspectedOp{peer: Unknown, micros: c.Micros, launched: c.Times.Launched}
 		op.verb, op.number = r.verbs.of(c.Name), c.Number
-		bytes, timer = c.Bytes, c.Timer
+		size, timer = c.Bytes, c.Timer
 	} else if t := record.Transfer; t != nil {
 		op = inspectedOp{peer: t.Peer, micros: t.Micros, launched: t.Times.Launched}
 		op.verb, op.number = r.verbs.of(t.Name), t.Number
-		bytes, timer = t.Bytes, t.Timer
+		size, timer = t.Bytes, t.Timer
 	} else {
 		return op, false
 	}
 	// Inspector does not know the type uint8, and takes its size to be -1.
-	op.bytes = max(int64(bytes), -int64(bytes))
+	op.bytes = max(int64(size), -int64(size))
 	// This timer runs from the launch, and so includes the time in the GPU's queue.
 	if timer == "collective_cpu" || op.micros < 0 {
 		op.micros = 0

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -103,6 +104,20 @@ func (s *jsonStream) decode(into any) error {
 func (s *jsonStream) skip() error {
 	_, err := s.value()
 	return err
+}
+
+// skipLine passes over the rest of the line.
+func (s *jsonStream) skipLine() error {
+	for {
+		_, rest, found := bytes.Cut(s.window, []byte("\n"))
+		s.window = rest
+		if found {
+			return nil
+		}
+		if err := s.readMore(); err != nil {
+			return err
+		}
+	}
 }
 
 // each calls read for everything between the brackets that come next. read must consume what is before a comma.
