@@ -13,6 +13,10 @@ typedef struct { char bytes[128]; } nb_unique_id;
 // CUDA_ERROR_NOT_READY, ncclInProgress, ncclFloat32 and ncclSum.
 enum { NB_CUDA_NOT_READY = 600, NB_NCCL_IN_PROGRESS = 7, NB_FLOAT32 = 7, NB_SUM = 0 };
 
+// NCCL_API_MAGIC and NCCL_WIN_COLL_SYMMETRIC.
+#define NB_NCCL_MAGIC 0xcafebeef
+enum { NB_WINDOW_SYMMETRIC = 1 };
+
 // ncclConfig_t as far as NCCL 2.31's numRmaSig. NCCL reads as much of it as both sides know.
 typedef struct {
   size_t size;
@@ -25,6 +29,16 @@ typedef struct {
   int graph_usage_mode, rma_contexts, max_p2p_peers, graph_stream_ordering;
   int launch_order_implicit, rma_signals;
 } nb_config;
+
+// ncclCommProperties_t as NCCL 2.29.2 has it. Later versions fill it in for a caller that names that version.
+enum { NB_PROPERTIES_VERSION = 22902 };
+typedef struct {
+  size_t size;
+  unsigned magic, version;
+  int rank, ranks, cuda_device, nvml_device;
+  _Bool device_api, multimem;
+  unsigned char gin_type;
+} nb_properties;
 
 typedef struct { int count, peer, signal, context; } nb_signals; // ncclWaitSignalDesc_t
 
@@ -50,6 +64,7 @@ typedef struct { int count, peer, signal, context; } nb_signals; // ncclWaitSign
   X(NB_REQUIRED, cuMemGetInfo_v2, size_t *, size_t *) \
   X(NB_REQUIRED, cuMemAlloc_v2, nb_address *, size_t) \
   X(NB_REQUIRED, cuMemFree_v2, nb_address) \
+  X(NB_REQUIRED, cuMemHostAlloc, void **, size_t, unsigned) \
   X(NB_REQUIRED, cuMemsetD8Async, nb_address, unsigned char, size_t, nb_handle) \
   X(NB_REQUIRED, cuMemcpyDtoH_v2, void *, nb_address, size_t) \
   X(NB_REQUIRED, cuMemcpyDtoDAsync_v2, nb_address, nb_address, size_t, nb_handle) \
@@ -108,6 +123,9 @@ typedef struct { int count, peer, signal, context; } nb_signals; // ncclWaitSign
   X(NB_OPTIONAL, ncclMemFree, nb_address) \
   X(NB_OPTIONAL, ncclCommRegister, nb_handle, nb_address, size_t, nb_handle *) \
   X(NB_OPTIONAL, ncclCommDeregister, nb_handle, nb_handle) \
+  X(NB_OPTIONAL, ncclCommQueryProperties, nb_handle, nb_properties *) \
+  X(NB_OPTIONAL, ncclGetPeerDevicePointer, nb_handle, size_t, int, nb_address *) \
+  X(NB_OPTIONAL, ncclGetLsaMultimemDevicePointer, nb_handle, size_t, nb_address *) \
   X(NB_OPTIONAL, ncclCommWindowRegister, nb_handle, nb_address, size_t, nb_handle *, int) \
   X(NB_OPTIONAL, ncclCommWindowDeregister, nb_handle, nb_handle)
 

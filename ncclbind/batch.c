@@ -66,7 +66,8 @@ int nb_wait(nb_team *t) {
       if (r->fault == NB_HANG) usleep(1000);
     }
   }
-  return 0;
+  // A built-in kernel that was told to give up has ended without doing its work.
+  return aborted(t) ? nb_fail_team(t, "aborted") : 0;
 }
 
 // Every meeting adds one arrival for each team, so a meeting is complete at the next multiple of the number of teams.

@@ -44,6 +44,8 @@ typedef struct {
   nb_load load;
   nb_handle kernel_modules[NB_MOST_MODULES];
   int kernel_module_count;
+  nb_address barrier; // where the built-in kernels meet
+  nb_handle barrier_window;
 
   // For the current batch.
   int fault;
@@ -208,6 +210,20 @@ int nb_load_module(nb_team *t, const void *image, nb_handle *module);
 int nb_find_function(nb_team *t, nb_handle module, const char *name, nb_handle *function);
 // nb_resident_blocks gives how many blocks of a kernel the GPU holds at once, for the type that takes most room.
 int nb_resident_blocks(nb_team *t, const nb_kernel *k, int *blocks);
+
+// ---- builtin.c
+
+// nb_make_barrier gives each rank a zeroed window for the built-in kernels' barrier. It also makes a flag in the host's
+// memory, which the kernels can read at the same address.
+int nb_make_barrier(nb_team *t, size_t bytes, int **aborted);
+
+// The rest serve the team's first rank.
+
+// nb_peer_addresses gives the address of each rank's copy of a window, or 0 for a rank that is out of reach.
+int nb_peer_addresses(nb_team *t, nb_handle window, int ranks, nb_address *addresses);
+int nb_has_multimem(nb_team *t, int *supported);
+// nb_multimem_address gives the address of all copies of a window at once. A communicator's first call is collective.
+int nb_multimem_address(nb_team *t, nb_handle window, nb_address *address);
 
 // ---- beside.c
 

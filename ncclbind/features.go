@@ -81,6 +81,10 @@ func hasSymbols(nccl *C.nb_nccl, feature backend.Feature) bool {
 		return nccl.ncclAlltoAll != nil && nccl.ncclGather != nil && nccl.ncclScatter != nil
 	case backend.OneSided:
 		return nccl.ncclPutSignal != nil && nccl.ncclWaitSignal != nil
+	case backend.PeerPointers:
+		return nccl.ncclGetPeerDevicePointer != nil && nccl.ncclMemAlloc != nil && nccl.ncclMemFree != nil
+	case backend.Multimem:
+		return nccl.ncclGetLsaMultimemDevicePointer != nil && nccl.ncclCommQueryProperties != nil
 	case backend.Splitting:
 		return nccl.ncclCommSplit != nil
 	case backend.Finalizing:
@@ -126,6 +130,10 @@ func (g *GPUs) obstacleTo(feature backend.Feature) error {
 			return errors.New("NCCL made no windows, which need P2P between a host's GPUs, cuMem allocations, " +
 				"and NVLink or GPU-initiated networking between hosts")
 		}
+	case backend.PeerPointers:
+		return g.obstacleToPeers()
+	case backend.Multimem:
+		return g.obstacleToMultimem()
 	case backend.SoloFP8Scaling:
 		// NCCL's kernel for one rank is compiled without the 8-bit floats, in 2.24 to 2.30 at least.
 		return fmt.Errorf("NCCL rejects %s", feature)

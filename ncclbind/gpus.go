@@ -41,6 +41,8 @@ type GPUs struct {
 	splits [][]backend.Membership
 	// kernels has, for each kernel of LoadKernels, each local rank's launch of it, in C's memory.
 	kernels [][]C.nb_kernel
+	// kernelsAborted is the flag that ends the built-in kernels' waiting. It is nil until one is loaded.
+	kernelsAborted atomic.Pointer[int32]
 	// choice is what Steer has chosen, in C's memory.
 	choice *C.nb_choice
 	// inUse is held while the ranks are in use, so that Abort does not free them meanwhile.
@@ -150,7 +152,7 @@ func (g *GPUs) Close() error {
 // a quarter of a second is still using them. They are then left for the end of the process to clear away.
 func (g *GPUs) Abort() {
 	const tries, pause = 50, 5 * time.Millisecond
-	atomic.StoreInt32(g.aborted, 1)
+	g.endWaiting()
 	defer g.quiet.Release()
 	for range tries {
 		if g.inUse.TryLock() {

@@ -11,8 +11,8 @@ enum {
   ATTRIBUTE_DOMAIN = 50,
   ATTRIBUTE_MAJOR = 75,
 };
-// CU_STREAM_NON_BLOCKING and NCCL_WIN_COLL_SYMMETRIC.
-enum { STREAM_NON_BLOCKING = 1, WINDOW_SYMMETRIC = 1 };
+// CU_STREAM_NON_BLOCKING.
+enum { STREAM_NON_BLOCKING = 1 };
 // This is results.RegisterSymmetric. Any other registration but 0 is local.
 enum { REGISTER_WINDOW = 2 };
 
@@ -68,7 +68,7 @@ nb_config nb_config_for(const nb_group *g) {
   const int unset = INT_MIN; // NCCL_CONFIG_UNDEF_INT
   return (nb_config){
       .size = sizeof(nb_config),
-      .magic = 0xcafebeef,
+      .magic = NB_NCCL_MAGIC,
       .version = g->version,
 
       .split_share = g->share ? 1 : unset,
@@ -161,7 +161,7 @@ int nb_register(nb_team *t, const size_t bytes[2], int registration) {
     CUDA(r, cuCtxSetCurrent, r->context);
     for (int i = 0; i < 2; i++) {
       if (registration == REGISTER_WINDOW) {
-        NCCL(r, ncclCommWindowRegister, r->comm, r->buffers[i], bytes[i], &r->registrations[i], WINDOW_SYMMETRIC);
+        NCCL(r, ncclCommWindowRegister, r->comm, r->buffers[i], bytes[i], &r->registrations[i], NB_WINDOW_SYMMETRIC);
       } else {
         NCCL(r, ncclCommRegister, r->comm, r->buffers[i], bytes[i], &r->registrations[i]);
       }
@@ -179,6 +179,7 @@ static int release_rank(nb_team *t, nb_rank *r) {
     if (nccl_allocates(t, r)) NCCL(r, ncclMemFree, r->buffers[i]);
     else CUDA(r, cuMemFree_v2, r->buffers[i]);
   }
+  if (r->barrier) NCCL(r, ncclMemFree, r->barrier);
   TRY(nb_release_load(t, r));
   if (r->scratch) CUDA(r, cuMemFree_v2, r->scratch);
   if (r->tallies) CUDA(r, cuMemFree_v2, r->tallies);
@@ -209,6 +210,8 @@ int nb_disconnect(nb_team *t, int registration) {
       else NCCL(r, ncclCommDeregister, r->comm, r->registrations[i]);
       r->registrations[i] = NULL;
     }
+    if (r->barrier_window) NCCL(r, ncclCommWindowDeregister, r->comm, r->barrier_window);
+    r->barrier_window = NULL;
     // The handle is dropped first, so that a failure here does not lead to an abort of freed memory.
     nb_handle comm = r->comm;
     r->comm = NULL;

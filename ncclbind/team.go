@@ -6,7 +6,6 @@ import "C"
 import (
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"unsafe"
 
 	"ncclbench/bench/backend"
@@ -87,7 +86,7 @@ func (g *GPUs) onThreads(work func(team) error) error {
 		// The cause is sent before the others can fail with "aborted".
 		errs <- err
 		if err != nil {
-			atomic.StoreInt32(g.aborted, 1)
+			g.endWaiting()
 		}
 	}
 	for i, worker := range g.workers {

@@ -23,7 +23,7 @@ type library struct {
 
 // libraries lists the stand-ins that Build makes in dir. The driver comes first, since the others link to it.
 func libraries(dir string) []library {
-	driver := []string{"cuda.c", "graph.c"}
+	driver := []string{"cuda.c", "graph.c", "direct.c"}
 	nccl := []string{"nccl.c", "tuning.c"}
 	linked := func(flags ...string) []string {
 		return append(flags, filepath.Join(dir, "libcuda.so.1"), "-Wl,-rpath,"+dir, "-ldl")

@@ -188,6 +188,11 @@ int cuMemFree_v2(void *at) {
   return 0;
 }
 
+int cuMemHostAlloc(void **at, size_t bytes, unsigned flags) {
+  *at = malloc(bytes);
+  return current ? 0 : INVALID_CONTEXT;
+}
+
 int cuMemsetD8Async(void *at, unsigned char value, size_t bytes, stream *s) {
   REQUIRE_CURRENT(s, at, bytes);
   memset(at, value, bytes);
@@ -263,23 +268,33 @@ int cuEventRecord(event *e, stream *s) {
   return e->owner == stub_stream(s, current)->owner ? 0 : INVALID_CONTEXT;
 }
 
-// A kernel is a function of kernels.cu, compiled for the CPU. It takes either a task or a bundle. A module is just its
-// context.
+// A module is the text of its PTX.
 typedef struct {
   context *owner;
+  char *ptx;
+} module;
+
+// A kernel is a function of kernels.cu, compiled for the CPU, which takes either a task or a bundle. Or else it is a
+// built-in kernel of direct.c.
+typedef struct {
+  context *owner;
+  void *built_in;
   void (*run)(struct task), (*run_bundle)(struct bundle);
 } kernel;
 
-int cuModuleLoadData(context **module, const char *ptx) {
-  *module = current;
+int cuModuleLoadData(module **m, const char *ptx) {
+  *m = malloc(sizeof **m);
+  **m = (module){current, strdup(ptx)};
   return strstr(ptx, ".entry") ? 0 : INVALID_VALUE;
 }
 
-int cuModuleUnload(context *module) { return module == current ? 0 : INVALID_CONTEXT; }
+int cuModuleUnload(module *m) { return m->owner == current ? 0 : INVALID_CONTEXT; }
 
-int cuModuleGetFunction(kernel **k, context *module, const char *name) {
+int cuModuleGetFunction(kernel **k, module *m, const char *name) {
   *k = calloc(1, sizeof **k);
-  (*k)->owner = module;
+  (*k)->owner = m->owner;
+  (*k)->built_in = stub_find_built_in(m->ptx, name);
+  if ((*k)->built_in) return 0;
 #define OFFER(function) \
   if (!strcmp(name, #function)) (*k)->run = function
   OFFER(fill);
@@ -298,10 +313,14 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, kernel *k, int thre
   return k->owner == current ? 0 : INVALID_CONTEXT;
 }
 
-// cuLaunchKernel runs a kernel at once, on the calling thread, when the stream's earlier operations are done.
+// cuLaunchKernel runs a kernel of kernels.cu at once, on the calling thread, when the stream's earlier operations are done.
 int cuLaunchKernel(kernel *k, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared, stream *s, void **args, void **extra) {
   if (k->owner != current || !grid_x || !grid_y || grid_y > 65535) return INVALID_CONTEXT;
+  if (k->built_in) {
+    s = stub_stream(s, current);
+    return s->owner == current && stub_launch_built_in(k->built_in, grid_x, block_x, s, args) ? 0 : INVALID_VALUE;
+  }
   while (cuStreamQuery(s)) {
     sched_yield(); // in stream order
   }

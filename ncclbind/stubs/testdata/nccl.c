@@ -7,7 +7,7 @@
 //                 These flip a bit on the last rank, but only sometimes: rare, load (right behind
 //                 another operation), group (behind another in its group), graph and ll128.
 //                 Under the tree, reorder adds in another order each time, and diverge on each rank.
-//                 A put may be short, or go astray by an element.
+//                 A put may be short, or go astray by an element. With uneven, rank 2's windows lie out of step.
 //   STUB_LEAK     what a communicator on device 1 leaves behind: gpu, host, file or, in the file STUB_SHM, shm.
 //                 With nothing, it uses memory on a new thread and frees it.
 //   STUB_LEAK_AT  the only number of ranks at which it does
@@ -17,6 +17,8 @@
 //   STUB_EVERY    how many operations a rare fault takes (50)
 //   STUB_TRACE    1 prints the calls that set things up and tear them down, and 2 device 0's operations too
 //   STUB_JOB      1 fails what only nccl-tests asks for: NVLink-centric scheduling, a limit on peers, ncclMemAlloc
+//   STUB_P2P      how many neighbouring ranks can reach each other's windows (all)
+//   STUB_NVLS     1 offers multimem
 //   STUB_NULL     1 registers no buffer and makes no window, and says that all is well
 #define _GNU_SOURCE
 #include <limits.h>
@@ -91,6 +93,8 @@ typedef struct comm {
   char unacknowledged[MOST][CONTEXTS];
   // one_sided is set once the rank has come to the set-up of one-sided calls.
   int one_sided;
+  // multimem is set once the rank has asked for a multimem address.
+  int multimem;
   void *windows[2];
   int window_count, finalized;
 } comm;
@@ -132,6 +136,7 @@ const char *ncclGetErrorString(int e) {
 // The parts share the types and static functions above. With OLD they leave out every optional symbol.
 #include "nccl_operations.h"
 #include "nccl_one_sided.h"
+#include "nccl_pointers.h"
 #include "nccl_communicators.h"
 
 int ncclGroupStart(void) {

@@ -105,6 +105,7 @@ int ncclCommAbort(comm *c) {
   if (stub_fails(__func__, c->owner)) {
     raise(SIGKILL); // as a launcher does that tires of waiting
   }
+  while (stub_built_in_runs()) usleep(100); // as the real one waits for the GPU when it frees memory
   TRACE("rank %d aborted\n", c->rank);
   return leave(c);
 }
@@ -216,6 +217,7 @@ int ncclCommRegister(comm *c, void *at, size_t bytes, void **handle) {
 int ncclCommDeregister(comm *c, void *handle) { return stub_owner(handle, 1) == c->owner ? 0 : CUDA_ERROR; }
 
 int ncclCommWindowRegister(comm *c, void *at, size_t bytes, void **window, int flags) {
+  note_window(c, at, bytes);
   c->windows[c->window_count++ % 2] = at;
   return ncclCommRegister(c, at, bytes, window);
 }

@@ -12,6 +12,7 @@ typedef struct {
   int pending;           // counts the operations that are not done
   int loaded;            // is set from an operation until the next kernel, or until the host sees the stream idle
   struct graph *capture; // is NULL unless the stream is being captured
+  struct launch *last_launch; // of a built-in kernel, until all of them are done
 } stream;
 
 // stub_current is the calling thread's context, or NULL.
@@ -30,6 +31,20 @@ int stub_fails(const char *call, const context *c);
 long stub_setting(const char *name, long otherwise);
 int cuMemAlloc_v2(void **at, size_t bytes);
 int cuMemFree_v2(void *at);
+
+// ---- direct.c
+
+// STUB_ALL_RANKS is the rank in a multimem address.
+enum { STUB_ALL_RANKS = 255 };
+// stub_map_window lets the built-in kernels reach a rank's window, at the address that stub_window_address gives.
+void stub_map_window(int rank, int number, void *at, size_t bytes);
+unsigned long long stub_window_address(int rank, int number);
+// stub_find_built_in gives the function of a built-in kernel that the PTX has, or NULL.
+void *stub_find_built_in(const char *ptx, const char *name);
+// stub_built_in_runs reports whether any launch of a built-in kernel is not done.
+int stub_built_in_runs(void);
+// stub_launch_built_in enqueues the function, and reports whether it could.
+int stub_launch_built_in(void *function, unsigned blocks, unsigned threads, stream *s, void **args);
 
 // ---- clock.c
 
