@@ -3,8 +3,8 @@
 //
 //	go run ./scripts/versus /path/to/nccl-tests/build
 //
-// A contest runs the two suites (trial.go). Each part chooses the runs for one kind of work (parts.go), and turns
-// their times into lines of the table (ratios.go).
+// A contest runs the two suites (trial.go). Each part chooses the runs for one kind of work (parts.go,
+// two_ranks.go), and turns their times into lines of the table (ratios.go).
 //
 // It exits 1 if a target is missed, and 2 if it could not measure.
 package main
@@ -78,14 +78,16 @@ func main() {
 func run(args []string, stdout io.Writer) (held bool, err error) {
 	var c contest
 	parts := map[string]func() ([]line, error){
-		"times": c.times, "unchecked": c.unchecked, "mpi": c.underMPI,
+		"two-ranks": c.twoRanks, "kernels": c.kernels, "times": c.times, "unchecked": c.unchecked, "mpi": c.underMPI,
 		"all": c.allCollectives, "types": c.allTypes, "largest": c.largest, "memory": c.memory,
 	}
-	order := []string{"times", "unchecked", "mpi", "all", "types", "largest", "memory"}
+	order := []string{"two-ranks", "kernels", "times", "unchecked", "mpi", "all", "types", "largest", "memory"}
 	fs := pflag.NewFlagSet("versus NCCL_TESTS_BUILD_FOLDER", pflag.ExitOnError)
 	fs.StringVar(&c.ours, "ncclbench", "build/ncclbench", "the program to measure")
 	fs.IntVar(&c.runs, "runs", 9, "runs of each suite, for reported times")
-	fs.IntVar(&c.longRuns, "long-runs", 3, "runs of each suite, for the long sweeps")
+	fs.IntVar(&c.longRuns, "long-runs", 3, "runs of each suite, for the long sweeps and the kernels")
+	fs.BoolVar(&c.shareGPU, "share-gpu", false,
+		"put two ranks of a process on one GPU; nccl-tests must have been changed to put every rank on device 0")
 	fs.StringVar(&c.memoryNCCL, "memory-nccl", "",
 		"another NCCL for the memory part, since 2.28.3 itself leaks on one rank")
 	only := fs.StringSlice("only", order, "the parts to run")
@@ -93,7 +95,7 @@ func run(args []string, stdout io.Writer) (held bool, err error) {
 		return false, err
 	}
 	if fs.NArg() != 1 || c.runs < 3 || c.longRuns < 1 {
-		return false, errors.New("give the folder of nccl-tests' programs, built with MPI=1, and at least 3 runs")
+		return false, errors.New("give the folder of nccl-tests' programs, and at least 3 runs")
 	}
 	for _, name := range *only {
 		if parts[name] == nil {

@@ -103,7 +103,7 @@ func (c *contest) allCollectives() ([]line, error) {
 	return []line{wallTime("wall time, all collectives", sides, 0.15)}, nil
 }
 
-// allTypes compares the wall time of a sweep of every type and reduction.
+// allTypes compares the wall time of a sweep of every type and reduction, with nccl-tests' and with its own under -c 0.
 func (c *contest) allTypes() ([]line, error) {
 	const flags = "-b 8 -e 1G -f 2 -d all -o all"
 	// On one rank nccl-tests stops at the first fp8 average, which NCCL rejects, and so does less.
@@ -113,9 +113,20 @@ func (c *contest) allTypes() ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := wallTime("wall time, all types and reductions", sides, 0.2)
+	l := wallTime("wall time, all types and reductions", sides, 0.18)
 	l.detail += fmt.Sprintf("; %d, %d rows", len(sides[ourSide][0].rows), len(sides[theirSide][0].rows))
-	return []line{l}, nil
+
+	var unchecked []trial
+	for range c.longRuns {
+		t, err := c.try(mustSucceed, c.ourCommand("all_reduce", flags+" -c 0"))
+		if err != nil {
+			return []line{l}, err
+		}
+		unchecked = append(unchecked, t)
+	}
+	cost := wallTime("wall time, all types, checked over unchecked", [2][]trial{sides[ourSide], unchecked}, 1.2)
+	cost.detail += " (both ncclbench)"
+	return []line{l, cost}, nil
 }
 
 // largest compares the largest all-reduce that each suite can validate on the GPU.

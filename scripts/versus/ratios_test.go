@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"ncclbench/results"
@@ -64,5 +65,21 @@ func TestEachSideGoesFirstInTurn(t *testing.T) {
 	}
 	if _, err := alternate(3, side("A"), side("B")); err != nil || order != "ABBAAB" {
 		t.Errorf("the order is %s (%v)", order, err)
+	}
+}
+
+func TestEachSideHasItsOwnFastestKernel(t *testing.T) {
+	first := []cell{{size: 8, times: [2][]float64{{9}, {20}}}}
+	second := []cell{{size: 8, times: [2][]float64{{30}, {10}}}}
+	if l := reportedTime("", fastest([][]cell{first, second}), 0, 1); math.Abs(l.ratio-0.9) > 1e-9 {
+		t.Errorf("9 us against 10 us gives %+v", l)
+	}
+}
+
+func TestOneSlowCycleDoesNotCount(t *testing.T) {
+	cycles := slices.Concat(timed(99, 20).rows, timed(10, 21).rows, timed(11, 22).rows)
+	rows := medianOfCycles(cycles)
+	if len(rows) != 2 || rows[0].OutOfPlace.TimeUs != 11 || rows[1].OutOfPlace.TimeUs != 21 {
+		t.Errorf("got %+v, want two rows of 11 and 21 us", rows)
 	}
 }

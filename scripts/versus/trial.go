@@ -23,6 +23,7 @@ type contest struct {
 	ours, theirs   string
 	memoryNCCL     string
 	runs, longRuns int
+	shareGPU       bool
 	// gpu and nccl are as the first run reported them. Every later run must load the same NCCL.
 	gpu  string
 	nccl results.Version
@@ -73,7 +74,7 @@ func (c *contest) try(policy failurePolicy, commands ...[]string) (t trial, err 
 			}
 			if run.Context.NCCL.Version != c.nccl {
 				return t, fmt.Errorf("%s loaded NCCL %v, not %v; set LD_LIBRARY_PATH for both",
-					args[0], run.Context.NCCL.Version, c.nccl)
+					strings.Join(args, " "), run.Context.NCCL.Version, c.nccl)
 			}
 			t.rows = append(t.rows, run.Rows...)
 		}
