@@ -17,6 +17,7 @@ var adviceFor = map[trace.Kind]string{
 	trace.CallLog: "give the whole logs of all ranks, with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL",
 	trace.RAS:     "take the report again, with ncclras -f json",
 
+	trace.Recording: `run every rank under "ncclbench record", and gather the whole folder from every host`,
 	trace.Inspector: `run the job under "ncclbench record", or give all of Inspector's files, from a run with ` +
 		trace.InspectorSettings,
 }
@@ -121,7 +122,7 @@ func (d *Diagnosis) judgeLocalNumbers(set *trace.Set) {
 
 // judgeUnreadable leaves open the traces that could not be read, if no other of their kind tells what they cover.
 func (d *Diagnosis) judgeUnreadable(set *trace.Set) {
-	for _, kind := range []trace.Kind{trace.Dump, trace.Profile, trace.RAS, trace.Inspector} {
+	for _, kind := range []trace.Kind{trace.Dump, trace.Profile, trace.RAS, trace.Inspector, trace.Recording} {
 		var paths []string
 		for _, u := range set.Unreadable {
 			if u.Kind == kind && (set.Job(kind) == nil || u.Rank == trace.Unknown && kind != trace.RAS) {

@@ -2,9 +2,11 @@ package diagnosis
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"runtime"
 	"strings"
 	"sync"
@@ -12,6 +14,7 @@ import (
 	"ncclbench/results/ingest"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
+	"ncclbench/results/trace/recording"
 )
 
 var (
@@ -30,6 +33,8 @@ type jobReader struct {
 	parsing sync.WaitGroup
 	// logs counts the logs with any text. At the WARN level, the file of a process that had nothing to say is empty.
 	logs int
+	// latestOps is how many operations are read of each recording.
+	latestOps int
 }
 
 // A parsedTrace is the outcome of parsing one file. It is complete once jobReader.parsing is done.
@@ -60,6 +65,7 @@ func Read(arguments []Argument, warn func(string)) (*trace.Set, nccllog.Report, 
 	const maxAtOnce = 8
 	r := &jobReader{warn: warn, slots: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxAtOnce))}
 	r.log.Watch = r.set.Line
+	r.latestOps = trace.LatestOps(countRecordings(arguments))
 	err := r.readAll(arguments)
 	r.parsing.Wait()
 	if err != nil {
@@ -72,6 +78,20 @@ func Read(arguments []Argument, warn func(string)) (*trace.Set, nccllog.Report, 
 	r.set.Finish()
 	r.log.Traced = traces > 0
 	return &r.set, r.log.Report(), nil
+}
+
+// countRecordings goes by the files' names. If none is named as a recording, any may be one.
+func countRecordings(arguments []Argument) int {
+	named, all := 0, 0
+	for _, argument := range arguments {
+		all += len(argument.Files)
+		for _, input := range argument.Files {
+			if trace.KindByName(input.Path) == trace.Recording {
+				named++
+			}
+		}
+	}
+	return cmp.Or(named, all)
 }
 
 // joinTraces adds the parsed traces to the set, and counts them, readable or not. It fails if the job has no trace
@@ -88,7 +108,7 @@ func (r *jobReader) joinTraces() (traces int, err error) {
 		case p.InFolder && errors.Is(p.err, trace.ErrUnrelated):
 			r.warn(fmt.Sprintf("%s: skipped: %v", p.Name, p.err))
 			unrelated = p
-		case p.InFolder || isBroken:
+		case p.InFolder || isBroken || p.kind == trace.Recording:
 			traces++
 			r.set.Skip(p.kind, p.Path, p.err)
 		default:
@@ -144,13 +164,21 @@ func (r *jobReader) read(input Input) error {
 		return errors.Join(err, file.Close())
 	}
 	text := bufio.NewReaderSize(decoded, 64<<10)
-	if kind := trace.KindOf(text); kind != "" {
+	kind := trace.KindOf(text)
+	if kind == "" && trace.KindByName(input.Path) == trace.Recording && checkText(text) != nil {
+		kind = trace.Recording // its start is lost, which the answer must allow for
+	}
+	if kind != "" {
 		p := &parsedTrace{Input: input, kind: kind}
 		r.parsed = append(r.parsed, p)
 		r.slots <- struct{}{}
 		r.parsing.Go(func() {
 			defer file.Close()
-			p.file, p.err = trace.Parse(kind, input.Path, text)
+			if kind == trace.Recording {
+				p.file, p.err = trace.ParseRecording(input.Path, seekable(file, text), r.latestOps)
+			} else {
+				p.file, p.err = trace.Parse(kind, input.Path, text)
+			}
 			<-r.slots
 		})
 		return nil
@@ -172,6 +200,20 @@ func (r *jobReader) read(input Input) error {
 	}
 	r.logs++
 	return r.log.Read(input.Name, text)
+}
+
+// seekable gives a reader of a recording that can seek, if the file can and is not compressed. Otherwise it gives the
+// file's unpacked content.
+func seekable(file, unpacked io.Reader) io.Reader {
+	stored, canSeek := file.(io.ReaderAt)
+	if !canSeek {
+		return unpacked
+	}
+	start := make([]byte, 8)
+	if _, err := stored.ReadAt(start, 0); err != nil || !recording.Is(start) {
+		return unpacked
+	}
+	return io.NewSectionReader(stored, 0, math.MaxInt64)
 }
 
 // checkText refuses a file that is empty or binary.

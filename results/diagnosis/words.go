@@ -64,7 +64,7 @@ func byCount(count int, singular, plural string) string {
 
 // plural names a job's traces of one kind. A job has a dump or a profile for each rank, but one log or report.
 func plural(kind trace.Kind) string {
-	if kind == trace.Dump || kind == trace.Profile || kind == trace.Inspector {
+	if kind == trace.Dump || kind == trace.Profile || kind == trace.Inspector || kind == trace.Recording {
 		return string(kind) + "s"
 	}
 	return string(kind)

@@ -8,6 +8,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"ncclbench/results/trace/recording"
 )
 
 // maxOps bounds the operations of one profile, and those of all logs together.
@@ -37,6 +39,8 @@ type File struct {
 	annotated bool
 	// job is set, instead of all the above but kind, by a file that tells of every rank.
 	job *Job
+	// recorded is set in the same way by a recording, and has its process's ranks.
+	recorded []*Rank
 	// inspected is set in the same way by a file of Inspector's.
 	inspected []*inspectedProcess
 }
@@ -79,6 +83,9 @@ func isPickle(start []byte) bool {
 // log, and consumes nothing of r.
 func KindOf(r *bufio.Reader) Kind {
 	start, _ := r.Peek(r.Size()) // an error comes again with the first read
+	if recording.Is(start) {
+		return Recording
+	}
 	if isPickle(start) {
 		return Dump
 	}
@@ -100,6 +107,8 @@ func KindOf(r *bufio.Reader) Kind {
 // Several files may be parsed at once.
 func Parse(kind Kind, path string, r *bufio.Reader) (*File, error) {
 	switch kind {
+	case Recording:
+		return ParseRecording(path, r, recording.All)
 	case Profile:
 		return readProfile(path, r)
 	case Inspector:

@@ -63,7 +63,8 @@ func (j *Job) partsByGroup() ([]*Group, map[*Group]map[int64][]Part) {
 			if !op.IsCollective() {
 				continue
 			}
-			for r.Ops[i].Joined && i+1 < len(r.Ops) {
+			// A recording numbers each call of a batch, and may end in the middle of one.
+			for j.Kind != Recording && r.Ops[i].Joined && i+1 < len(r.Ops) {
 				i++
 			}
 			if parts[op.Group] == nil {

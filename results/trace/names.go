@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/trace/recording"
 )
 
 // The verbs that are understood. Collectives have the names that a sweep gives them.
@@ -131,6 +132,8 @@ var (
 // KindByName gives the kind of trace that a file's name promises, or "". It is for a file whose content tells nothing.
 func KindByName(path string) Kind {
 	switch name := filepath.Base(path); {
+	case strings.Contains(name, recording.Extension):
+		return Recording
 	case !dumpName.MatchString(name) || logName.MatchString(name):
 		return ""
 	case strings.Contains(name, "prof"):

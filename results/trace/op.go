@@ -13,23 +13,38 @@ type State uint8
 // unfinished states, the greater is the further.
 const (
 	Completed State = iota
+	// Captured is a call that went into a CUDA graph, and so does not run. Only recordings have this state, the next
+	// three, and MaybeAborted.
+	Captured
+	// Unseen is an operation that was launched, and of which NCCL showed no more.
+	Unseen
+	// Grouped is a call in a group that the program has not closed.
+	Grouped
+	// Connecting is an operation for which NCCL is setting up connections.
+	Connecting
 	Scheduled
 	Started
+	// MaybeAborted is an operation that ended after a long wait, just before its communicator was destroyed or aborted.
+	MaybeAborted
 )
 
 // An Op is one operation of one rank. It is kept small, since a job may have ten million.
 type Op struct {
 	*Call
-	// Seq is the same on every rank for one collective of a group. That of a send or a receive means nothing.
+	// Seq is the same on every rank for one collective of a group. That of a send or a receive means nothing, except
+	// that a recording counts those of each Link from 1, and has 0 where it does not know.
 	Seq int64
-	// Time is when the operation was issued, or in a profile when its kernel began. It is in nanoseconds by the
-	// clock of the rank's own host, or 0 if unknown.
+	// Time is when the operation was issued, or in a profile or a recording when its kernel began. It is in
+	// nanoseconds by the clock of the rank's own host, or 0 if unknown.
 	Time int64
-	// Micros is the time on the GPU, waiting included, or 0 if unknown. The last of a batch has the whole batch's.
+	// Micros is the time on the GPU, waiting included, or 0 if unknown. The last of a batch has the whole batch's,
+	// except in a recording, where each has its own.
 	Micros float32
 	State  State
 	// Joined says that the operation is in one batch with the next.
 	Joined bool
+	// Replayed says that a CUDA graph ran the operation. Only recordings tell.
+	Replayed bool
 }
 
 // A Call is what an operation was asked to do. Operations that are alike share one.

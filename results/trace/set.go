@@ -13,8 +13,12 @@ import (
 // A Set is all the traces of one job. Give it every file and every line of the logs, call Finish, and then ask it
 // for the Job of each kind. The zero Set is ready to use.
 type Set struct {
-	// Earlier has the dumps and the watchdog's lines of the job's earlier attempts, the latest first.
+	// Earlier has the dumps and the watchdog's lines of the job's earlier attempts, the latest first, and then the
+	// recordings of earlier attempts and of other jobs.
 	Earlier []*Set
+	// SideBySide says that the set's recorded job ran at the same time as another. IsOver says that it had ended before
+	// the latest began.
+	SideBySide, IsOver bool
 	// Logged has the watchdog's lines, and is not nil, if they lie with this attempt's dumps but fit no dumps.
 	Logged *Set
 	// LocallyNumbered has the names of two dumps that show all to be numbered within their hosts. None is then read.
@@ -30,8 +34,9 @@ type Set struct {
 	Warnings []string
 
 	jobs map[Kind]*Job
-	// dumps wait here until Finish, since only all of them together tell the attempts apart.
-	dumps    []*File
+	// dumps and recordings wait here until Finish, since only all of them together tell the attempts apart.
+	dumps, recordings []*File
+
 	calls    callLog
 	watchdog watchdogLog
 
@@ -93,7 +98,7 @@ func (s *Set) Line(line nccllog.Line) {
 // Skip notes a trace that Parse could not read.
 func (s *Set) Skip(kind Kind, path string, err error) {
 	rank := rankInTraceName(path)
-	if kind == Inspector { // its name ends in a pid
+	if kind == Inspector || kind == Recording { // their names have a pid, and no rank
 		rank = Unknown
 	}
 	s.leaveOut(Unreadable{Kind: kind, Path: path, Rank: rank, Err: err})
@@ -106,13 +111,14 @@ func (s *Set) leaveOut(u Unreadable) {
 
 // Add takes in a file.
 func (s *Set) Add(file *File) {
-	if file.kind == Inspector {
+	switch file.kind {
+	case Inspector:
 		s.inspected = append(s.inspected, file.inspected...)
-		return
-	}
-	if file.kind == Dump {
+	case Dump:
 		s.dumps = append(s.dumps, file)
-	} else {
+	case Recording:
+		s.recordings = append(s.recordings, file)
+	default:
 		s.join(file)
 	}
 }
@@ -224,6 +230,7 @@ func (s *Set) Finish() {
 		disowner.Logged.finishWatchdog(disowned)
 		disowner.Logged.completeJobs()
 	}
+	s.joinRecordings()
 	for _, earlier := range s.Earlier {
 		s.Warnings = append(s.Warnings, earlier.Warnings...)
 	}

@@ -1,11 +1,12 @@
 // Package trace reads what a real job recorded of its communication.
 //
-// There are five kinds of trace. Flight Recorder dumps (dump.go, as JSON or as a pickle), PyTorch's profiles
+// Recordings (recorded.go) are the files of ncclbench's own plugin, which ParseRecording reads.
+// Flight Recorder dumps (dump.go, as JSON or as a pickle), PyTorch's profiles
 // (profile.go) and NCCL's RAS reports (ras.go) are files, which KindOf recognises and Parse reads. NCCL's log of
 // its calls (calls.go) and the messages of PyTorch's watchdog (watchdog.go) are lines of the job's logs.
 //
 // A Set joins all files and lines of one job, and makes a Job of each kind: every rank's operations, in order.
-// It keeps the attempts of a restarted job apart (attempts.go).
+// It keeps the attempts of a restarted job apart (attempts.go, recorded_jobs.go).
 // Job.Matches lines up each collective across its ranks, and package stepfind finds the part that repeats.
 package trace
 
@@ -23,11 +24,12 @@ type Kind string
 
 // The kinds of trace.
 const (
-	Dump     Kind = "Flight Recorder dump"
-	Profile  Kind = "profile"
-	CallLog  Kind = "log of NCCL's calls"
-	RAS      Kind = "RAS report"
-	Watchdog Kind = "watchdog's log"
+	Recording Kind = "recording"
+	Dump      Kind = "Flight Recorder dump"
+	Profile   Kind = "profile"
+	CallLog   Kind = "log of NCCL's calls"
+	RAS       Kind = "RAS report"
+	Watchdog  Kind = "watchdog's log"
 
 	// Inspector is the output of NVIDIA's profiler plugin of that name (inspector.go).
 	Inspector Kind = "Inspector log"
@@ -104,6 +106,8 @@ type Rank struct {
 	Steps []int
 	// Silence is set for a rank that RAS knows of but could not reach. It completes a sentence about the rank.
 	Silence string
+	// Recorded is set for the kind Recording.
+	Recorded *Recorded
 
 	// stepNumbers has the profiler's numbers of the marked steps, in order.
 	stepNumbers []int64
@@ -121,6 +125,8 @@ type Group struct {
 	// Ambiguous says that the group's calls cannot be matched: the traces cannot tell it from another group, or they
 	// are of different steps.
 	Ambiguous bool
+	// ReplayOf is set if the group is the collectives that a communicator's graphs replay, and has its calls.
+	ReplayOf *Group
 }
 
 // A groupKey tells groups apart. The name is not enough: some versions of PyTorch give sibling groups one name.
@@ -146,6 +152,8 @@ func (g *Group) IsDefault() bool { return g.Description == defaultGroup }
 func (g *Group) String() string {
 	name := "group " + g.Name
 	switch {
+	case g.ReplayOf != nil:
+		return "the graphs of " + g.ReplayOf.String()
 	case g.IsDefault():
 		return "the default group"
 	case g.Name == "":

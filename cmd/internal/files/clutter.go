@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"ncclbench/results/ingest"
+	"ncclbench/results/trace/recording"
 )
 
 // A fileSort is what the reader of folders makes of a file.
@@ -77,7 +78,8 @@ func isNamedAsClutter(path string) bool {
 		return true
 	}
 	// "notes-run.log" may well be results.
-	mayBeResults := isNamedAsLog(name) || dataEnding.MatchString(name) || ending == ".tar" || isNamedAsZip(name)
+	mayBeResults := isNamedAsLog(name) || dataEnding.MatchString(name) || ending == ".tar" || isNamedAsZip(name) ||
+		ending == recording.Extension
 	return !mayBeResults && notesName.MatchString(name)
 }
 
@@ -104,7 +106,7 @@ func isClutter(name string, size int64, start []byte) bool {
 	)
 	starts := func(prefix string) bool { return bytes.HasPrefix(start, []byte(prefix)) }
 	switch {
-	case len(start) == 0:
+	case len(start) == 0, recording.Is(start), filepath.Ext(name) == recording.Extension:
 		return false
 	case starts("\x7fELF"): // a program or a core file
 		return true
