@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -102,7 +103,11 @@ func run(args []string, stdout io.Writer) (held bool, err error) {
 			return false, fmt.Errorf("there is no part %q, only %s", name, strings.Join(order, ", "))
 		}
 	}
-	c.theirs = fs.Arg(0)
+	// Joined to ".", a program's name would be looked for on the PATH.
+	c.theirs, err = filepath.Abs(fs.Arg(0))
+	if err != nil {
+		return false, err
+	}
 	held = true
 	var page strings.Builder
 	table := tablewriter.NewTable(&page, tablewriter.WithHeaderAutoFormat(tw.Off))
