@@ -44,6 +44,9 @@ const (
 	Hidden
 	// Overridden says that something else, such as ncclras, switched NCCL's kernel events off.
 	Overridden
+	// OldNCCL says that the process SharesRanks under NCCL 2.27. That NCCL does not show a graph's capture, and kernel
+	// events in graphs can hang such a process, so it has none at all.
+	OldNCCL
 	// Damage says that a record of the operation fails its check, so that it may be past any stage.
 	Damage
 )
@@ -56,6 +59,7 @@ func (b Blindness) String() string {
 		AfterBroadcast: "this NCCL's kernel events are wrong after a broadcast",
 		Hidden:         "NCCL shows no kernel for it, as with symmetric memory and the copy engine",
 		Overridden:     "NCCL's kernel events were switched off from outside",
+		OldNCCL:        "under NCCL 2.27 a process with several ranks has no kernel events",
 		Damage:         "its record is damaged",
 	}[min(b, Damage)]
 }
@@ -70,6 +74,8 @@ func (b Blindness) Cure() string {
 		return "--level replays"
 	case AfterBroadcast:
 		return "NCCL_ALLGATHERV_ENABLE=0"
+	case OldNCCL:
+		return "NCCL 2.28 or later"
 	}
 	return ""
 }
