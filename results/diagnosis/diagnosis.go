@@ -40,6 +40,8 @@ const (
 	Late = "late"
 	// Slow is a group that moves data far more slowly than like groups do, or than it did before.
 	Slow = "slow"
+	// FailedRun is a run that failed by its own record (recorded.go).
+	FailedRun = "failed-run"
 )
 
 // A Finding is one thing that went wrong.
@@ -122,6 +124,7 @@ type Options struct {
 func Diagnose(set *trace.Set, log nccllog.Report, options Options) *Diagnosis {
 	d := examineAttempts(set, log.Failure, options)
 	d.judgeLogs(log)
+	d.judgeRecorded(log.Recorded)
 	if len(d.Findings) == 0 {
 		d.Findings = findInspectedMismatches(set)
 	}

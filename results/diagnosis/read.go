@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"ncclbench/results/answer"
 	"ncclbench/results/ingest"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
@@ -35,6 +36,8 @@ type jobReader struct {
 	logs int
 	// latestOps is how many operations are read of each recording.
 	latestOps int
+	// recorded has the verdicts that the files hold.
+	recorded []answer.Claim
 }
 
 // A parsedTrace is the outcome of parsing one file. It is complete once jobReader.parsing is done.
@@ -64,7 +67,7 @@ type Argument struct {
 func Read(arguments []Argument, warn func(string)) (*trace.Set, nccllog.Report, error) {
 	const maxAtOnce = 8
 	r := &jobReader{warn: warn, slots: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxAtOnce))}
-	r.log.Watch = r.set.Line
+	r.log.Watch = r.watch
 	r.latestOps = trace.LatestOps(countRecordings(arguments))
 	err := r.readAll(arguments)
 	r.parsing.Wait()
@@ -77,7 +80,9 @@ func Read(arguments []Argument, warn func(string)) (*trace.Set, nccllog.Report, 
 	}
 	r.set.Finish()
 	r.log.Traced = traces > 0
-	return &r.set, r.log.Report(), nil
+	report := r.log.Report()
+	report.Recorded = r.recorded
+	return &r.set, report, nil
 }
 
 // countRecordings goes by the files' names. If none is named as a recording, any may be one.
@@ -164,6 +169,11 @@ func (r *jobReader) read(input Input) error {
 		return errors.Join(err, file.Close())
 	}
 	text := bufio.NewReaderSize(decoded, 64<<10)
+	if ingest.IsRecords(text) {
+		defer file.Close()
+		r.logs++
+		return r.readRecords(input.Name, text)
+	}
 	kind := trace.KindOf(text)
 	if kind == "" && trace.KindByName(input.Path) == trace.Recording && checkText(text) != nil {
 		kind = trace.Recording // its start is lost, which the answer must allow for
@@ -199,7 +209,7 @@ func (r *jobReader) read(input Input) error {
 		return err
 	}
 	r.logs++
-	return r.log.Read(input.Name, text)
+	return r.readLog(input.Name, text)
 }
 
 // seekable gives a reader of a recording that can seek, if the file can and is not compressed. Otherwise it gives the

@@ -15,6 +15,7 @@
 package ingest
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"regexp"
@@ -45,6 +46,8 @@ var (
 var (
 	// savedStart is the start of a record of a saved file.
 	savedStart = regexp.MustCompile(`^\s*\{\s*"(ncclbench|run|row|end)"\s*:`)
+	// ownStart is the start of ncclbench's JSON, or of a saved file, which may have lost its first lines.
+	ownStart = regexp.MustCompile(`^\s*\{\s*("ncclbench"\s*:|"row":\{"size":)`)
 	// jsonStart is the first key of nccl-tests' JSON, in any order, or of ncclbench's.
 	jsonStart = regexp.MustCompile(`^\s*\{\s*"(version|start_time|args|env|nccl_version|config|results|` +
 		`out_of_bounds|average_bus_\w+|errors|end_time|runs)"\s*:`)
@@ -53,6 +56,19 @@ var (
 	// recordsStart is a list of flat objects, or one on each line, as rccl-tests writes.
 	recordsStart = regexp.MustCompile(`^\s*\[?\s*\{[^{}\[\]]*"(?i:size|bytes|numCycle)"\s*:`)
 )
+
+// startBytes is how much of an input tells its format.
+const startBytes = 256
+
+// testsJSONStart tells nccl-tests' JSON from other documents with a version, such as Flight Recorder's dumps.
+var testsJSONStart = regexp.MustCompile(`^\s*\{\s*"version"\s*:\s*\d+\s*,\s*"start_time"`)
+
+// IsRecords reports whether a text is surely a saved file, or the JSON of ncclbench or of nccl-tests, and so no log.
+// It consumes nothing.
+func IsRecords(text *bufio.Reader) bool {
+	start, _ := text.Peek(startBytes) // an error comes again with the first read
+	return ownStart.Match(start) || testsJSONStart.Match(start)
+}
 
 // Read streams the runs of r to w, telling the format from the content. A run
 // that was cut off gets no call of End. Secrets are masked. Memory does not grow with the input.
@@ -63,7 +79,7 @@ func Read(w results.Writer, r io.Reader, opt Options) error {
 		return err
 	}
 	// A short read fails again below, where it is reported.
-	start, _ := text.Peek(256)
+	start, _ := text.Peek(startBytes)
 	switch {
 	case jsonStart.Match(start) || ownJSONStart.Match(start):
 		err = readJSON(out, text)

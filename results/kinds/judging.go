@@ -55,3 +55,70 @@ func (t *Tally) Answer() *answer.Answer {
 	}
 	return a
 }
+
+// Judging is a results.Writer that judges each run as it passes. It keeps no row of a sweep. A sweep that was not
+// asked to check its data passes without. The zero value has no runs.
+type Judging struct {
+	// MayBeRunning says that a run with no end may still be going on, so that only wrong data can fail it.
+	MayBeRunning bool
+
+	tally Tally
+	// run is the one that is open, or nil.
+	run    *results.Run
+	checks describe.Checks
+	// unasked counts the sweeps that passed without a check of their data.
+	unasked int
+}
+
+// Begin implements results.Writer.
+func (j *Judging) Begin(run *results.Run) error {
+	j.finish(nil)
+	j.run = new(*run)
+	j.run.Rows = nil
+	j.checks = describe.Checks{}
+	return nil
+}
+
+// Row implements results.Writer.
+func (j *Judging) Row(row results.Row) error {
+	j.checks.Add(row)
+	if Of(j.run.Kind).Answer != nil {
+		j.run.Rows = append(j.run.Rows, row)
+	}
+	return nil
+}
+
+// End implements results.Writer.
+func (j *Judging) End(end results.End) error {
+	j.finish(&end)
+	return nil
+}
+
+// finish judges the open run, if there is one. end is nil if the run was cut off.
+func (j *Judging) finish(end *results.End) {
+	if j.run == nil {
+		return
+	}
+	if end == nil && j.MayBeRunning && j.checks.Failed == 0 {
+		j.run = nil
+		return
+	}
+	j.run.End = end
+	claim := Judge(j.run, j.checks)
+	if claim.Word == answer.Unchecked && j.run.Kind == results.KindSweep && j.run.Settings.Checks == 0 {
+		claim = answer.Claim{Outcome: answer.Held}
+		j.unasked++
+	}
+	j.tally.Add(j.run, claim)
+	j.run = nil
+}
+
+// Answer has the verdict of all the runs, once the last has been sent.
+func (j *Judging) Answer() *answer.Answer {
+	j.finish(nil)
+	a := j.tally.Answer()
+	if j.unasked > 0 {
+		a.Reason += fmt.Sprintf("; the data of %d was %s", j.unasked, describe.NotChecked)
+	}
+	return a
+}

@@ -1,6 +1,10 @@
 package nccllog
 
-import "slices"
+import (
+	"slices"
+
+	"ncclbench/results/answer"
+)
 
 // A Report is what a Log shows.
 type Report struct {
@@ -15,6 +19,8 @@ type Report struct {
 	Transports []string
 	// Warnings are about what the job went on from, and what may have slowed it.
 	Warnings []string
+	// Recorded are the verdicts that the job's files already hold, as a saved run does. Package diagnosis adds them.
+	Recorded []answer.Claim
 }
 
 const noLineOfNCCL = "the log has no line of NCCL's; " +
@@ -45,7 +51,7 @@ func (l *Log) Report() Report {
 		l.explainOutsideStop(&report, processes, j)
 	case report.Failure == nil:
 		report.Doubt, report.Hang = l.doubt(processes, j, worst)
-		if !l.usesNCCL && !l.Traced {
+		if !l.usesNCCL && !l.Traced && len(l.activities) > 0 {
 			report.Warnings = append(report.Warnings, noLineOfNCCL)
 		}
 	}

@@ -44,6 +44,16 @@ var foreignFormats = []foreignFormat{
 		instead: "it describes a machine, and not what a job did: give the job's log, with NCCL_DEBUG=INFO",
 		start:   regexp.MustCompile(`(?s)^\s*(<[?!].*?>\s*)*<(system|graphs) version="\d`),
 	},
+	{
+		what:    "a report or an export of results",
+		instead: "give the file that --save wrote, or the job's log",
+		start: regexp.MustCompile(`^(?:` +
+			`<\?xml[^>]*>\s*<testsuites name="ncclbench"|# HELP ncclbench_|run,collective,ranks,|` +
+			`(?is:<!doctype html.{0,999}ncclbench)|` +
+			`## Run \d+: |\*\*(?:PASS|FAILED|UN[A-Z]+|INCOMPLETE|REGRESSION|BROKEN|FAULTS|BEST|TUNED)\*\*: |` + // Markdown
+			`# run \d+: |# \w+ at \d+ bytes, |(?:[\w-]+: .*\n|\n)*BenchmarkNCCL/|` + // benchfmt
+			`\{\r?\n(?: .*\n)*?  "(?:verdict|passed)": )`), // an answer as JSON
+	},
 }
 
 // RefuseForeign gives an error that wraps ErrForeign and names the format, if a file is of one that is known but not

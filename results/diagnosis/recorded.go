@@ -1,0 +1,117 @@
+package diagnosis
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+
+	"ncclbench/results"
+	"ncclbench/results/answer"
+	"ncclbench/results/ingest"
+	"ncclbench/results/kinds"
+	"ncclbench/results/nccllog"
+)
+
+// This file gathers the verdicts that a job's files already hold, so that explain clears nothing that show fails.
+
+// The groups of the claims in nccllog.Report.Recorded.
+const (
+	// saved is the verdict of a file of results.
+	saved = "saved"
+	// printed is a verdict within a log. Any other finding in the log says more.
+	printed = "printed"
+)
+
+// readRecords judges the runs of a file that holds nothing but results.
+func (r *jobReader) readRecords(name string, text io.Reader) error {
+	var judge kinds.Judging
+	warn := func(message string) { r.warn(name + ": " + message) }
+	if err := ingest.Read(&judge, text, ingest.Options{Warn: warn}); err != nil {
+		return err
+	}
+	r.recorded = append(r.recorded, claimOfFile(saved, name, judge.Answer()))
+	return nil
+}
+
+// readLog reads a log. If a table of results begins near its start, the runs are judged as well.
+func (r *jobReader) readLog(name string, text *bufio.Reader) error {
+	options := ingest.Options{MayBeUnrelated: true}
+	start, _ := text.Peek(text.Size()) // an error comes again with the first read
+	if ingest.Read(&kinds.Judging{}, bytes.NewReader(start), options) != nil {
+		return r.log.Read(name, text)
+	}
+	// The log's own reader knows best what a table that stops early means.
+	judge := kinds.Judging{MayBeRunning: true}
+	copied, copying := io.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		// A table that cannot be read further is still a log, which is read to its end.
+		_ = ingest.Read(&judge, copied, options)
+		_, _ = io.Copy(io.Discard, copied)
+	}()
+	err := errors.Join(r.log.Read(name, io.TeeReader(text, copying)), copying.Close())
+	<-done
+	if a := judge.Answer(); a.Verdict().Outcome() == answer.Failed || a.Verdict() == answer.Unchecked {
+		r.recorded = append(r.recorded, claimOfFile(printed, name, a))
+	}
+	return err
+}
+
+func claimOfFile(group, name string, a *answer.Answer) answer.Claim {
+	return answer.Claim{Group: group, Subject: name, Outcome: a.Verdict().Outcome(), Evidence: name + ": " + a.Reason}
+}
+
+// printedVerdict captures the word of a line in which a command of ours gives its verdict, or locate a suspect. A
+// sentence must follow, since build tools print FAILED before a file's name.
+var printedVerdict = regexp.MustCompile(
+	`^(FAILED|REGRESSION|BROKEN|FAULTS|UNDECIDED|UNCHECKED|INCOMPLETE|suspect): \S+ \S+ \S`)
+
+// watch passes a line on to the traces, and keeps it if it is the first printed verdict of its outcome.
+func (r *jobReader) watch(line nccllog.Line) {
+	r.set.Line(line)
+	const longestWord = len("INCOMPLETE:")
+	if !strings.Contains(line.Text[:min(len(line.Text), longestWord)], ":") {
+		return
+	}
+	found := printedVerdict.FindStringSubmatch(line.Text)
+	if found == nil {
+		return
+	}
+	outcome := answer.Verdict(found[1]).Outcome()
+	if outcome != answer.NotJudged {
+		outcome = answer.Failed
+	}
+	for _, claim := range r.recorded {
+		if claim.Group == printed && claim.Outcome == outcome {
+			return
+		}
+	}
+	evidence := line.Place() + " says: " + results.MaskSecrets(line.Text)
+	r.recorded = append(r.recorded, answer.Claim{Group: printed, Subject: line.File, Outcome: outcome, Evidence: evidence})
+}
+
+// judgeRecorded adds the verdicts that the files hold. It is called after judgeLogs.
+func (d *Diagnosis) judgeRecorded(claims []answer.Claim) {
+	for _, claim := range claims {
+		text := strings.Split(claim.Evidence, "\n")
+		summary, evidence := results.Plain(text[0]), text[1:]
+		var advice []string
+		if claim.Group == saved {
+			advice = []string{`"ncclbench show" prints the whole of it`}
+		}
+		switch {
+		case claim.Group == printed && len(d.Findings) > 0:
+		case claim.Outcome == answer.Held:
+			d.hold(claim.Subject, "its runs passed", summary)
+		case claim.Outcome == answer.Failed:
+			d.Findings = append(d.Findings,
+				Finding{Kind: FailedRun, Certainty: nccllog.Unknown, Summary: summary, Evidence: evidence, Advice: advice})
+		default:
+			d.leaveOpen(OpenQuestion{Subject: claim.Subject, Summary: summary, Evidence: evidence, Advice: advice})
+		}
+	}
+}
