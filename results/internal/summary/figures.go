@@ -23,6 +23,8 @@ type series struct {
 	times   cliff.Curve
 	// inPlace says that some row had no other measurement.
 	inPlace bool
+	// checked says that some measurement was validated.
+	checked bool
 }
 
 // seriesOf finds or starts the series of a row's type and reduction. The latest series is the likeliest.

@@ -64,6 +64,7 @@ func (s *writer) Row(row results.Row) error {
 	one.add(row.Size, m.TimeUs, bandwidth)
 	for placement, m := range row.Placements {
 		one.times.Add(row.Size, placement, m.Judged())
+		one.checked = one.checked || m.Wrong != results.Unchecked
 	}
 	one.inPlace = one.inPlace || row.OutOfPlace == nil
 	s.cycles.add(one, row, m.TimeUs)
@@ -83,6 +84,7 @@ func (s *writer) End(end results.End) error {
 	if coverage := s.checks.Coverage(); coverage != "" {
 		p.fact("Checked", "%s", coverage)
 	}
+	s.writeUnchecked(&p)
 	s.precision.write(&p, s.run.Settings.Precision)
 	writeLimits(&p, end)
 	s.writeDisturbances(&p)
@@ -116,6 +118,19 @@ func (s *writer) title(end results.End) string {
 		title += ", as far as it got"
 	}
 	return title
+}
+
+// writeUnchecked names the types and reductions that the validation of the others says nothing of.
+func (s *writer) writeUnchecked(p *page) {
+	var names []string
+	for _, one := range s.series {
+		if !one.checked {
+			names = append(names, one.typ+" "+one.op)
+		}
+	}
+	if names != nil && s.checks.Checked > 0 {
+		p.fact("Not checked", "the rows of %s", describe.List(names))
+	}
 }
 
 // writeLimits has a line for each limit that the user set. A run that stopped early has no average to judge.

@@ -4,6 +4,7 @@ package run
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,6 +25,7 @@ import (
 	"ncclbench/results"
 	"ncclbench/results/answer"
 	"ncclbench/results/export"
+	"ncclbench/results/kinds"
 	"ncclbench/results/table"
 	"ncclbench/results/testsjson"
 )
@@ -42,6 +44,8 @@ type Options struct {
 
 	// limits is set on process 0, if there are any.
 	limits *limitsWriter
+	// judged gets the runs on process 0.
+	judged kinds.Judging
 }
 
 // New returns the command.
@@ -104,12 +108,29 @@ func Run(c *console.Console, o *Options) error {
 				return err
 			}
 		}
-		if err := o.measure(c, p); err != nil || o.limits == nil {
+		if err := o.measure(c, p); err != nil {
 			return err
 		}
-		return o.limits.verdict()
+		return o.verdict()
 	})
 }
+
+// verdict follows a sweep that found no wrong data. It is an error if a limit did not hold, or if a collective was to
+// be checked and none of its rows could be.
+func (o *Options) verdict() error {
+	if o.limits != nil {
+		if err := o.limits.verdict(); err != nil {
+			return err
+		}
+	}
+	if a := o.judged.Answer(); a.Verdict() == answer.Unchecked {
+		return &run.Error{Code: run.ExitUndecided, Err: errors.New(a.Headline() + "\n" + whyUnchecked)}
+	}
+	return nil
+}
+
+const whyUnchecked = "an 8-bit average of so many ranks cannot show a lost one\n" +
+	"add a wider type or another reduction, or ask for the times alone with -c 0"
 
 // measure runs the sweep, or the sweeps of --scale, and closes the outputs.
 func (o *Options) measure(c *console.Console, p *run.Process) error {
@@ -155,6 +176,7 @@ func (o *Options) openOutputs(c *console.Console, out *run.Outputs) error {
 		return err
 	}
 	out.Add(printer)
+	out.Add(&o.judged)
 	if err := o.Files.Open(out, map[string]string{"-J": o.JSON}); err != nil || o.JSON == "" {
 		return err
 	}
