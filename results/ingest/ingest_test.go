@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -230,6 +231,20 @@ func TestInterleavedRuns(t *testing.T) {
 	equal(t, "runs and warnings", fmt.Sprint(len(runs), warnings), "3 []")
 	for _, run := range runs {
 		equal(t, "run", fmt.Sprint(len(run.Rows), run.Rows[2].Size, len(run.Context.Ranks), run.End.OutOfBounds, len(run.Notes)), "3 4096 2 1 1")
+	}
+}
+
+func TestInterleavedRunsOfSeveralHostsNameNone(t *testing.T) {
+	host := regexp.MustCompile(` on +\S+ device`)
+	var text string
+	for line := range strings.Lines(load(t, "testdata/current.log")) {
+		text += host.ReplaceAllString(line, " on left device") + host.ReplaceAllString(line, " on right device")
+	}
+	runs, _ := parse(t, text)
+	equal(t, "runs", len(runs), 2)
+	for _, run := range runs {
+		equal(t, "rows, ranks and those listed", fmt.Sprint(len(run.Rows), run.Context.RankCount, run.Context.Ranks), "3 2 []")
+		equal(t, "note", strings.Contains(strings.Join(run.Notes, " "), "which of left, right this run was on"), true)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/units"
 )
 
 // These bound the memory that any log can take.
@@ -37,6 +38,8 @@ type logRun struct {
 	lastSize int64 // -1 before the first row
 	// rows and unreadable count the rows that were read, and those that could not be.
 	rows, unreadable int
+	// isGuessed says that the run's table, or some of its lines, may be another run's.
+	isGuessed bool
 }
 
 func (run *logRun) takesRows() bool   { return run.layout != nil && run.footer == noFooter }
@@ -95,6 +98,11 @@ func (t *textReader) beginTable(l *layout) (run *logRun, err error) {
 	if run == nil || anyEnded && (run.Context.Ranks == nil || run.End != nil) {
 		if run, err = t.startRun(); err != nil {
 			return nil, err
+		}
+	}
+	for _, other := range t.open {
+		if other != run && (other.takesRows() || other.awaitsTable() && other.Context.Ranks != nil) {
+			run.isGuessed, other.isGuessed = true, true
 		}
 	}
 	t.command = ""
@@ -207,16 +215,28 @@ func (t *textReader) endRuns() error {
 }
 
 // noteInterleaving marks runs that wrote to the log at once. They are copies of one command, so all have as many
-// ranks as the one whose list of ranks is the most complete.
+// ranks as the one whose list of ranks is the most complete. Among several hosts, a run whose rows were guessed loses
+// its list, lest one host be blamed for another's figures.
 func noteInterleaving(runs []*logRun) {
+	const mostNamed = 8
 	ranks := 0
+	var hosts []string
 	for _, run := range runs {
 		ranks = max(ranks, run.Context.RankCount)
+		for _, rank := range run.Context.Ranks {
+			hosts = append(hosts, rank.Host)
+		}
 	}
+	hosts = slices.Compact(slices.Sorted(slices.Values(hosts)))
 	for _, run := range runs {
 		run.Context.RankCount = ranks
 		run.note(fmt.Sprintf("%d separate runs wrote to this log at once, as when mpirun starts a build without MPI; "+
 			"which of them a row belongs to is inferred from the order of sizes.", len(runs)))
+		if run.isGuessed && len(hosts) > 1 {
+			run.Context.Ranks = nil
+			run.note("the log does not tell which of " + units.Abridge(hosts, mostNamed) + " this run was on; " +
+				"label the lines, as mpirun --tag-output and srun --label do.")
+		}
 	}
 }
 

@@ -20,6 +20,11 @@ var ownCommentRules = []commentRule{
 		run.end().Failure = groups[1]
 		t.continued = &run.End.Failure
 	}),
+	on(" FAILED: worst ", `# Limit : (.*) FAILED: worst (.*)`, func(_ *textReader, run *logRun, groups []string) {
+		if end := run.End; end != nil && len(end.Limits) < maxComments {
+			end.Limits = append(end.Limits, results.Limit{Rule: shorten(groups[1]), Worst: shorten(groups[2])})
+		}
+	}),
 	on("# Variant ", `# Variant (.*)`, func(_ *textReader, run *logRun, groups []string) {
 		run.Variant = groups[1]
 	}),

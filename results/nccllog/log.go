@@ -21,8 +21,9 @@ type Log struct {
 	byKey     map[processKey]*loggedProcess
 	// recentHosts are the hosts of the latest processes.
 	recentHosts []string
-	// crashed is the last process to print a backtrace.
-	crashed *loggedProcess
+	// crashed is the last process of the file to report a signal, and hostsCrashed says that several hosts have.
+	crashed      *loggedProcess
+	hostsCrashed bool
 
 	// file and line are the place that is being read.
 	file string
@@ -70,6 +71,7 @@ func (l *Log) Read(name string, r io.Reader) error {
 	l.file = name
 	l.activities = append(l.activities, &activity{})
 	l.inWarningSince, l.ignoresException = 0, false
+	l.crashed, l.hostsCrashed = nil, false
 	if l.links == nil {
 		l.links = linkSpeeds{}
 	}
@@ -216,6 +218,8 @@ var (
 	versionBanner = regexp.MustCompile(`NCCL version \d+\.\d+\.\d+\+cuda[\d.]{1,8}`)
 	// crashTag is the "[host:pid]" that UCX and Open MPI put before what they say of a signal.
 	crashTag = regexp.MustCompile(`^\[([\w.-]+):(\d+) *[:\]]`)
+	// crashFrame matches a line of a backtrace, as UCX or the C library prints it.
+	crashFrame = regexp.MustCompile(`(^|\s)\d+ +0x0000|\[0x[0-9a-f]+\]|== backtrace`)
 )
 
 // readProgramMessage returns the process that wrote a message with no prefix of NCCL's. It takes PyTorch's prefix off
@@ -248,15 +252,21 @@ func (l *Log) readProgramMessage(m *message) *loggedProcess {
 	return p
 }
 
-// crashedProcess returns the process that a signal's report or a frame of its backtrace is about, or nil.
+// crashedProcess returns the process that a signal's report or a frame of its backtrace is about, or nil. Once several
+// hosts have crashed, a frame with no tag may be any one's.
 func (l *Log) crashedProcess(text string) *loggedProcess {
-	if strings.Contains(text, "ignal") { // with a small or a capital S
-		if found := crashTag.FindStringSubmatch(text); found != nil {
-			l.crashed = l.process(processKey{host: found[1], pid: number(found[2])})
-			return l.crashed
-		}
+	isSignal := strings.Contains(text, "ignal") // with a small or a capital S
+	isFrame := l.crashed != nil && containsAny(text, "0x", "== backtrace") && crashFrame.MatchString(text)
+	if !isSignal && !isFrame {
+		return nil
 	}
-	if l.crashed != nil && containsAny(text, " 0x0000", "[0x", "== backtrace") {
+	if found := crashTag.FindStringSubmatch(text); found != nil {
+		p := l.process(processKey{host: found[1], pid: number(found[2])})
+		l.hostsCrashed = l.hostsCrashed || l.crashed != nil && l.crashed.choices.Host != p.choices.Host
+		l.crashed = p
+		return p
+	}
+	if isFrame && !l.hostsCrashed {
 		return l.crashed
 	}
 	return nil

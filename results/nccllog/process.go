@@ -28,6 +28,8 @@ type loggedProcess struct {
 	// commSizes has, for each of Ranks, the size of the communicator that gave its number.
 	commSizes []int
 	setUp     setUpState
+	// logsInfo says that it has written a line at the INFO level.
+	logsInfo bool
 	// quotesNCCLNext says that its next line is NCCL's last warning, as PyTorch quotes it.
 	quotesNCCLNext bool
 	// failedIn is the last file in which the process timed out, crashed or had an error from NCCL.
@@ -100,6 +102,7 @@ var communicator = regexp.MustCompile(` rank (\d+) nranks (\d+) cudaDev (\d+)`)
 func (p *loggedProcess) note(m message) {
 	p.Excerpt.note(m)
 	p.choices.note(m)
+	p.logsInfo = p.logsInfo || m.level == Info
 	if !strings.Contains(m.text, " cudaDev ") {
 		return
 	}
@@ -125,7 +128,7 @@ func (p *loggedProcess) addRank(rank, device, commSize int) {
 }
 
 // joinRankToProcess is given the processes that first appeared in one file. If NCCL's lines name just one process
-// there, and PyTorch's just one rank, then that process has that rank.
+// there, and PyTorch's just one rank, then that process may have that rank.
 func joinRankToProcess(ofFile []*loggedProcess) {
 	var byHost, byRank []*loggedProcess
 	for _, p := range ofFile {
@@ -135,21 +138,40 @@ func joinRankToProcess(ofFile []*loggedProcess) {
 			byRank = append(byRank, p)
 		}
 	}
-	if len(byHost) == 1 && len(byRank) == 1 && len(byHost[0].Ranks) == 0 {
+	if len(byHost) == 1 && len(byRank) == 1 && len(byHost[0].Ranks) == 0 && areOneProcess(byHost[0], byRank[0]) {
 		byHost[0].addRank(byRank[0].Ranks[0].Rank, noDevice, 0)
 	}
 }
 
+// areOneProcess reports whether a file's only host and only rank are known to be one process. At the INFO level every
+// process speaks, so the file is that of one. At the WARN level one host may warn while another's rank raises, unless
+// the rank quotes the very warning.
+func areOneProcess(byHost, byRank *loggedProcess) bool {
+	return byHost.logsInfo || slices.ContainsFunc(byRank.Excerpt.Clues, func(quoted clue) bool {
+		isSame := func(own clue) bool { return strings.TrimSpace(own.Text) == strings.TrimSpace(quoted.Text) }
+		return quoted.Level == Warn && slices.ContainsFunc(byHost.Excerpt.Clues, isSame)
+	})
+}
+
 // joinedProcesses lists the job's processes. The clues in PyTorch's lines, which give only a rank, go to the process
-// that NCCL's lines give that rank, if there is just one.
+// that NCCL's lines give that rank, if there is just one. A communicator that is too small for PyTorch's ranks is
+// not the whole job's, and numbers its ranks anew.
 func (l *Log) joinedProcesses() (processes []Process) {
+	highest := 0 // of PyTorch's ranks
+	for _, p := range l.processes {
+		if p.Host == "" && len(p.Ranks) > 0 {
+			highest = max(highest, p.Ranks[0].Rank)
+		}
+	}
 	claimants := map[int][]int{} // for each rank, indexes of processes
 	for _, p := range l.processes {
 		if p.Host == "" {
 			continue
 		}
-		for _, r := range p.Ranks {
-			claimants[r.Rank] = append(claimants[r.Rank], len(processes))
+		for i, r := range p.Ranks {
+			if size := p.commSizes[i]; size == 0 || size > highest {
+				claimants[r.Rank] = append(claimants[r.Rank], len(processes))
+			}
 		}
 		processes = append(processes, p.Process)
 	}
