@@ -19,9 +19,7 @@ func (l linkSuspicions) isSlow(t *test) bool { return l[t.link] != nil && l[t.li
 // judgeLinks retests the slow pairs that no other fault accounts for.
 func (s *search) judgeLinks() {
 	for _, p := range s.peers {
-		tests := filter(p.screened, func(t *test) bool { return !t.isLoaded && s.isUnexplained(t) && !s.isInDoubt(t) })
-		sound := filter(tests, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
-		low := s.lowTests(p, tests, sound)
+		low, sound := s.lowAndSound(p)
 		if len(low) == 0 {
 			continue
 		}
@@ -37,13 +35,38 @@ func (s *search) judgeLinks() {
 	}
 }
 
-// retestLinks settles a suspicion of the link of each low test.
+// lowAndSound sorts out a medium's tests that no fault accounts for: the low ones, and those with no end in doubt.
+func (s *search) lowAndSound(p *peers) (low, sound []*test) {
+	tests := filter(p.screened, func(t *test) bool { return !t.isLoaded && s.isUnexplained(t) && !s.isInDoubt(t) })
+	sound = filter(tests, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
+	return s.lowTests(p, tests, sound), sound
+}
+
+// doubtLocalLinks gives suspicions of the slow links within hosts whose ends are sound. No verdict on a member or on
+// the network can account for such a link, so in a large job it shares the rounds in which members are retested.
+func (s *search) doubtLocalLinks() (all []*suspicion) {
+	for _, p := range s.peers {
+		if !s.retestsAtOnce || !p.screened[0].isLocal || s.linkThreshold(p) != s.threshold {
+			continue
+		}
+		low, sound := s.lowAndSound(p)
+		low = filter(low, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
+		healthy := s.controlsAmong(p, sound)
+		for _, t := range low[:min(len(low), s.mostLinksRetested())] {
+			s.localLinks[t.link] = &suspicion{controls: healthy, next: inTurn([]link{t.link})}
+			all = append(all, s.localLinks[t.link])
+		}
+	}
+	return all
+}
+
+// retestLinks settles a suspicion of the link of each low test, unless one is settled already.
 func (s *search) retestLinks(p *peers, low, sound []*test) linkSuspicions {
 	healthy := s.controlsAmong(p, sound)
 	suspected := linkSuspicions{}
 	var all []*suspicion
 	for _, t := range low {
-		suspected[t.link] = &suspicion{controls: healthy, next: inTurn([]link{t.link})}
+		suspected[t.link] = cmp.Or(s.localLinks[t.link], &suspicion{controls: healthy, next: inTurn([]link{t.link})})
 		all = append(all, suspected[t.link])
 	}
 	s.settle(all, s.linkThreshold(p))

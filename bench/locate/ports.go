@@ -115,7 +115,7 @@ func (s *search) judgePorts() {
 			}
 		}
 	}
-	s.settle(all, s.threshold)
+	s.settle(slices.Concat(all, s.doubtLocalLinks()), s.threshold)
 	for _, suspected := range ports {
 		member := suspected.member
 		own := suspected.peers.nearest[member]
@@ -153,13 +153,7 @@ func (s *search) retestsOf(p *peers, member int) chooser {
 		return withPartners(member, block, isGood)
 	case !slices.ContainsFunc(block, isGood) && hasAtLeast(block, enoughPartners+1, canMeet):
 		// The whole block is slow. Its members meet each other, since all leaving it at once would load its uplinks.
-		among := withPartners(member, block, canMeet)
-		return func(pass int, taken map[int]link) link {
-			if l, isTaken := taken[member]; isTaken && s.route(l).medium == p.medium {
-				return l
-			}
-			return among(pass, taken)
-		}
+		return s.withEachOther(member, block, canMeet, p.medium)
 	case hasAtLeast(group, enoughPartners, isGood):
 		return withPartners(member, group, isGood)
 	}
@@ -208,6 +202,27 @@ func withPartners(member int, group []int, suits func(int) bool) chooser {
 	return func(pass int, taken map[int]link) link {
 		isNew := func(partner int) bool { return partner != last && suits(partner) }
 		last, _ = nearest(group, member, pass, isNew, taken)
+		return between(member, last)
+	}
+}
+
+// withEachOther is withPartners for a block whose members are all retested, so that one pair serves both its ends.
+func (s *search) withEachOther(member int, block []int, suits func(int) bool, medium string) chooser {
+	last := member
+	isOtherMedium := func(_ int, l link) bool { return s.route(l).medium != medium }
+	return func(pass int, taken map[int]link) link {
+		l, isTaken := taken[member]
+		if isTaken && !isOtherMedium(member, l) {
+			last = l.other(member)
+			return l
+		}
+		if isTaken {
+			// A slow host is retested over two media. The second has a round of its own, in which all are free again.
+			taken = maps.Clone(taken)
+			maps.DeleteFunc(taken, isOtherMedium)
+		}
+		isNew := func(partner int) bool { return partner != last && suits(partner) }
+		last, _ = nearest(block, member, pass, isNew, taken)
 		return between(member, last)
 	}
 }

@@ -100,6 +100,8 @@ type search struct {
 	symptoms [][]symptom
 	// judged holds the links that have their verdict.
 	judged map[link]bool
+	// localLinks has the links within hosts that were retested together with the members.
+	localLinks linkSuspicions
 	// failedRails holds the rails that have been blamed, or left in doubt.
 	failedRails map[int]bool
 	// behind has, for each member, the cuts around it that have been blamed, or left in doubt.
@@ -128,6 +130,7 @@ func Search(layout *Layout, options Options, tester Tester) (Findings, error) {
 		testsOf:       make([][]*test, members),
 		symptoms:      make([][]symptom, members),
 		judged:        map[link]bool{},
+		localLinks:    linkSuspicions{},
 		failedRails:   map[int]bool{},
 		design:        newDesign(),
 		behind:        make([][]*cut, members),

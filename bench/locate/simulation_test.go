@@ -171,3 +171,13 @@ func TestNoisyMachine(t *testing.T) {
 		}
 	}
 }
+
+// A slow host's GPUs are retested three times over the network and three times with each other, a round each time.
+// The links within other hosts that only looked slow share those rounds.
+func TestASlowHostTakesSixRoundsOfRetests(t *testing.T) {
+	const screening, retests = 14, 6
+	n := runTrials(t, 5, 96, 8, toldNothing, func(int) []results.FaultKind { return []results.FaultKind{results.FaultHost} })
+	if median := n.rounds[len(n.rounds)/2]; n.right != len(n.rounds) || median > screening+retests {
+		t.Errorf("%d were right, in %v rounds", n.right, n.rounds)
+	}
+}
