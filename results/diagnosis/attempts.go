@@ -16,7 +16,9 @@ func examineAttempts(set *trace.Set, logged *nccllog.Explanation, options Option
 	attempts := append([]*trace.Set{set}, set.Earlier...)
 	var examined []*Diagnosis
 	for _, attempt := range attempts {
-		examined = append(examined, examineAttempt(attempt, logged, options))
+		d := examineAttempt(attempt, logged, options)
+		d.addRecordings(attempt)
+		examined = append(examined, d)
 	}
 	chosen := max(0, slices.IndexFunc(examined, func(d *Diagnosis) bool { return len(d.Findings) > 0 }))
 	d := examined[chosen]
@@ -28,10 +30,13 @@ func examineAttempts(set *trace.Set, logged *nccllog.Explanation, options Option
 	if len(d.Findings) > 0 {
 		d.Findings[0].Evidence = append(d.Findings[0].Evidence, "this is "+nameAttempt(attempts, chosen))
 	}
+	// A folder may hold thousands of jobs that ran side by side, so past the first few only news gets a line.
+	const maxQuiet = 8
 	for i, other := range examined {
 		name := nameAttempt(attempts, i)
 		switch {
 		case i == chosen:
+		case i >= maxQuiet && len(other.Findings) == 0 && (len(other.Open) == 0 || len(d.Findings)+len(d.Open) > 0):
 		case len(other.Findings) > 0:
 			d.warnf("%s failed too: %s", name, other.Findings[0].Summary)
 		case len(other.Open) == 0:
@@ -66,10 +71,14 @@ func examineAttempt(attempt *trace.Set, logged *nccllog.Explanation, options Opt
 
 // nameAttempt names one of a job's attempts, which are listed from the latest back.
 func nameAttempt(attempts []*trace.Set, index int) string {
+	if attempt := attempts[index]; attempt.SideBySide {
+		return fmt.Sprintf("job %d of %d (that of %s)",
+			len(attempts)-index, len(attempts), attempt.Job(trace.Recording).Sorted()[0].Process)
+	}
 	return fmt.Sprintf("attempt %d of %d (%s)", len(attempts)-index, len(attempts), placeOf(attempts[index]))
 }
 
-// placeOf says where an attempt's dumps are, and when they end.
+// placeOf says where an attempt's dumps or recordings are, and when they end.
 func placeOf(attempt *trace.Set) string {
 	return fmt.Sprintf("in %s, until %s UTC",
 		results.MaskSecrets(attempt.Folder), attempt.LastCall.UTC().Format(time.DateTime))

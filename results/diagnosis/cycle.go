@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/graph/topo"
 
 	"ncclbench/results/nccllog"
+	"ncclbench/results/trace"
 	"ncclbench/results/units"
 )
 
@@ -20,8 +21,12 @@ func (g *waitGraph) directedGraph() *simple.DirectedGraph {
 		for _, rank := range w.waiters {
 			graph.SetEdge(graph.NewEdge(simple.Node(rank), simple.Node(-1-i)))
 		}
+		isHidden := map[int]bool{}
+		for _, rank := range w.others[silent] {
+			isHidden[rank] = g.job.Kind == trace.Recording
+		}
 		for _, rank := range w.blockers() {
-			if g.positions[rank] != nil {
+			if g.positions[rank] != nil && !isHidden[rank] {
 				graph.SetEdge(graph.NewEdge(simple.Node(-1-i), simple.Node(rank)))
 			}
 		}

@@ -6,6 +6,8 @@
 // (speeds.go, late.go, slow.go). What NCCL's log explains is then weighed against these findings. Diagnosis.Answer
 // (answer.go, timeline.go) gives the result for people.
 //
+// Recordings tell how long each rank has waited, and whether it lives: recordings.go starts what is particular to them.
+//
 // Five files keep the answer within the evidence: attempts.go for a job that was restarted, running.go for one that
 // may not be stuck at all, gaps.go for traces that are missing, chance.go for lateness that jitter can explain, and
 // unexplained.go for waiting that names no rank.
@@ -14,6 +16,7 @@ package diagnosis
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"ncclbench/results/answer"
 	"ncclbench/results/nccllog"
@@ -34,6 +37,10 @@ const (
 	Stalled = "stalled"
 	// Unfinished is an operation that all its ranks called, and that did not end.
 	Unfinished = "unfinished"
+	// OpenGroup is a rank that has called an operation within a group, and has not closed the group.
+	OpenGroup = "open-group"
+	// Connecting is an operation that all its ranks called, and for which they could not connect.
+	Connecting = "connecting"
 	// Timeout is a wait for ranks of which too little is known.
 	Timeout = "timeout"
 	// Late is a rank that keeps the others waiting in step after step.
@@ -61,6 +68,9 @@ type Finding struct {
 
 	// logText is the whole explanation of a finding that comes from a log.
 	logText string
+	// waited is how long the wait behind a finding from recordings has lasted, and waitedBefore how long a wait like it
+	// once did.
+	waited, waitedBefore time.Duration
 }
 
 // newFinding starts a finding about an operation.
@@ -74,7 +84,8 @@ func newFinding(kind string, certainty nccllog.Certainty, op trace.Op) Finding {
 
 // IsHangOrMismatch reports whether the finding shows, from traces, that the ranks' calls cannot all complete.
 func (f Finding) IsHangOrMismatch() bool {
-	return slices.Contains([]string{NeverArrived, Dead, Mismatch, Cycle, Stalled, Unfinished, Timeout}, f.Kind)
+	kinds := []string{NeverArrived, Dead, Mismatch, Cycle, Stalled, Unfinished, OpenGroup, Connecting, Timeout}
+	return slices.Contains(kinds, f.Kind)
 }
 
 func (f Finding) isProven() bool { return f.Certainty == nccllog.Proven }

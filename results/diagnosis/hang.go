@@ -69,12 +69,13 @@ type absence struct {
 func (g *waitGraph) absences(waits []*wait, excused map[int]bool, mismatches []Finding) ([]absence, map[int]bool) {
 	var absences []absence
 	named := map[int]bool{}
-	for _, state := range []memberState{unstarted, absent, silent, untraced} {
+	for _, state := range []memberState{ended, unclosed, unstarted, absent, silent, untraced} {
 		for _, w := range waits {
 			var ranks []int
 			for _, rank := range w.others[state] {
 				isVictim := g.isWaiting[rank] && state != unstarted && g.silence(rank) == ""
-				if named[rank] || excused[rank] || isVictim || state != absent && followsMismatch(w, mismatches) {
+				if named[rank] || excused[rank] || isVictim ||
+					state != absent && state != ended && followsMismatch(w, mismatches) {
 					continue
 				}
 				named[rank] = true

@@ -19,7 +19,7 @@ func (g *waitGraph) hasOnlyCounts() bool {
 
 // certainty is the most that a finding about a wait can have.
 func (g *waitGraph) certainty(w *wait) nccllog.Certainty {
-	cannotPair := !w.IsCollective() && !g.positions[w.waiters[0]].FromStart
+	cannotPair := !w.IsCollective() && !g.positions[w.waiters[0]].FromStart && g.job.Kind != trace.Recording
 	if w.guessed || g.hasOnlyCounts() || cannotPair {
 		return nccllog.Likely
 	}
@@ -50,6 +50,9 @@ func (g *waitGraph) awaitedCall(w *wait) string {
 
 // absenceFinding describes ranks that a wait lacks. With tooFewFiles, it blames none of which nothing is known.
 func (g *waitGraph) absenceFinding(a absence, tooFewFiles bool) Finding {
+	if g.job.Kind == trace.Recording {
+		return g.recordedAbsence(a)
+	}
 	w, first := a.wait, a.ranks[0]
 	who, awaited := g.names(a.ranks), g.awaitedCall(w)
 	they := "they"
@@ -161,6 +164,9 @@ func (g *waitGraph) holdsUpOthers(w *wait) bool {
 // stuckFinding describes a wait that lacks nobody. That may be no fault: a dump can catch a healthy job in the
 // middle of an operation, and with hasOtherCause a doubtful wait is taken to follow from that cause.
 func (g *waitGraph) stuckFinding(w *wait, hasOtherCause bool) (f Finding, isFault bool) {
+	if g.job.Kind == trace.Recording {
+		return g.recordedStuckFinding(w, hasOtherCause)
+	}
 	done := w.others[finished]
 	onlyLogs := g.job.Kind == trace.Watchdog
 	waiters, operation := g.names(w.waiters), nameOp(w.Op)

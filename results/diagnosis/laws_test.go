@@ -16,14 +16,21 @@ import (
 	"ncclbench/results/diagnosis"
 	"ncclbench/results/export"
 	"ncclbench/results/nccllog"
+	"ncclbench/results/trace"
 	"ncclbench/results/trace/tracetest"
 )
 
 // A folder has a job's files by their paths.
 type folder map[string][]byte
 
-// diagnose reads the files, in the order of their paths or else in the given one.
 func (f folder) diagnose(t testing.TB, options diagnosis.Options, order ...string) *diagnosis.Diagnosis {
+	t.Helper()
+	set, log := f.read(t, order...)
+	return diagnosis.Diagnose(set, log, options)
+}
+
+// read reads the files, in the order of their paths or else in the given one.
+func (f folder) read(t testing.TB, order ...string) (*trace.Set, nccllog.Report) {
 	t.Helper()
 	if order == nil {
 		order = slices.Sorted(maps.Keys(f))
@@ -37,7 +44,7 @@ func (f folder) diagnose(t testing.TB, options diagnosis.Options, order ...strin
 	if err != nil {
 		t.Fatal(err)
 	}
-	return diagnosis.Diagnose(set, log, options)
+	return set, log
 }
 
 // A fault is what one rank of a generated job does wrong.
@@ -229,25 +236,34 @@ func TestLawHealthIsCleared(t *testing.T) {
 	})
 }
 
+// packed gives the files compressed.
+func (f folder) packed(t *testing.T) folder {
+	all := folder{}
+	for path, data := range f {
+		var packed bytes.Buffer
+		zipper := gzip.NewWriter(&packed)
+		if _, err := zipper.Write(data); err != nil || zipper.Close() != nil {
+			t.Fatal(err)
+		}
+		all[path+".gz"] = packed.Bytes()
+	}
+	return all
+}
+
+var clutter = folder{
+	"job/checkpoint_12.pt": []byte("\x80\x02ccollections\nOrderedDict\n)R."),
+	"job/losses_9.pkl":     []byte("\x80\x02]K\x01a."),
+	"job/topology.xml":     []byte(`<system version="1">`),
+	"job/rank9.nsys-rep":   []byte("NVIDIA Tegra Profiler Report 2025"),
+	"job/core.77":          []byte("\x7fELF\x02\x01\x01\x03\x04\x05"),
+}
+
 func TestLawClutterChangesNothing(t *testing.T) {
 	eachJob(3, append(faults, noFault), func(random *rand.Rand, g generated) {
 		files := g.files("job/rank_")
 		want := files.diagnose(t, diagnosis.Options{})
-		for path, data := range g.files("job/rank_") {
-			var packed bytes.Buffer
-			zipper := gzip.NewWriter(&packed)
-			if _, err := zipper.Write(data); err != nil || zipper.Close() != nil {
-				t.Fatal(err)
-			}
-			files[strings.Replace(path, "job/", "job/copy/", 1)+".gz"] = packed.Bytes()
-		}
-		maps.Copy(files, folder{
-			"job/checkpoint_12.pt": []byte("\x80\x02ccollections\nOrderedDict\n)R."),
-			"job/losses_9.pkl":     []byte("\x80\x02]K\x01a."),
-			"job/topology.xml":     []byte(`<system version="1">`),
-			"job/rank9.nsys-rep":   []byte("NVIDIA Tegra Profiler Report 2025"),
-			"job/core.77":          []byte("\x7fELF\x02\x01\x01\x03\x04\x05"),
-		})
+		maps.Copy(files, g.files("job/copy/rank_").packed(t))
+		maps.Copy(files, clutter)
 		order := slices.Sorted(maps.Keys(files))
 		random.Shuffle(len(order), func(i, k int) { order[i], order[k] = order[k], order[i] })
 		got := files.diagnose(t, diagnosis.Options{}, order...)
@@ -263,24 +279,27 @@ func TestLawCommandsAgree(t *testing.T) {
 		if random.IntN(2) == 0 {
 			delete(files, "job/rank_0")
 		}
-		a := files.diagnose(t, diagnosis.Options{}).Answer()
-		write := func(format string) string {
-			var text bytes.Buffer
-			if err := export.WriteAnswer(&text, format, a); err != nil {
-				t.Fatal(err)
-			}
-			return text.String()
-		}
-		var document struct{ Verdict answer.Verdict }
-		if err := json.Unmarshal([]byte(write("json")), &document); err != nil {
+		checkFormatsAgree(t, files.diagnose(t, diagnosis.Options{}).Answer())
+	})
+}
+
+func checkFormatsAgree(t *testing.T, a *answer.Answer) {
+	write := func(format string) string {
+		var text bytes.Buffer
+		if err := export.WriteAnswer(&text, format, a); err != nil {
 			t.Fatal(err)
 		}
-		verdict := a.Verdict()
-		if document.Verdict != verdict ||
-			strings.HasPrefix(write(export.Table), "no failure found") != (verdict == answer.Clear) ||
-			strings.Contains(write("junit"), "<failure") != (verdict == answer.Found) ||
-			!strings.HasPrefix(write("markdown"), "**"+string(verdict)) {
-			t.Errorf("the formats disagree on %s: %s", verdict, a.Reason)
-		}
-	})
+		return text.String()
+	}
+	var document struct{ Verdict answer.Verdict }
+	if err := json.Unmarshal([]byte(write("json")), &document); err != nil {
+		t.Fatal(err)
+	}
+	verdict := a.Verdict()
+	if document.Verdict != verdict ||
+		strings.HasPrefix(write(export.Table), "no failure found") != (verdict == answer.Clear) ||
+		strings.Contains(write("junit"), "<failure") != (verdict == answer.Found) ||
+		!strings.HasPrefix(write("markdown"), "**"+string(verdict)) {
+		t.Errorf("the formats disagree on %s: %s", verdict, a.Reason)
+	}
 }

@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
 	"ncclbench/results/nccllog"
@@ -152,8 +153,10 @@ func sidesFinding(job *trace.Job, match trace.Match, sides []side) Finding {
 		f.Evidence = append(f.Evidence,
 			"NCCL does not compare the ranks' calls, so even where nothing hung the results are wrong")
 	}
-	f.Advice = []string{"make every rank of the group issue the same calls in the same order; " +
-		"TORCH_DISTRIBUTED_DEBUG=DETAIL raises an error at the first difference"}
+	f.Advice = []string{"make every rank of the group issue the same calls in the same order"}
+	if job.Kind != trace.Recording { // which may be of any framework
+		f.Advice[0] += "; TORCH_DISTRIBUTED_DEBUG=DETAIL raises an error at the first difference"
+	}
 	return f
 }
 
@@ -211,10 +214,10 @@ func checkAllToAll(job *trace.Job, match trace.Match) (f Finding, isUnbalanced b
 }
 
 // transferMismatches finds, on the first few links that have one, the first send that does not fit its receive.
-// Only traces from the start say which send goes with which receive.
+// Only recordings and traces from the start say which send goes with which receive.
 func transferMismatches(job *trace.Job) []Finding {
 	const maxFindings = 4
-	if job.Kind != trace.Dump && job.Kind != trace.CallLog {
+	if job.Kind != trace.Dump && job.Kind != trace.CallLog && job.Kind != trace.Recording {
 		return nil
 	}
 	isFromStart := func(rank int) bool { return job.Ranks[rank] != nil && job.Ranks[rank].FromStart }
@@ -223,7 +226,11 @@ func transferMismatches(job *trace.Job) []Finding {
 	receives := map[trace.Link][]*trace.Op{}
 	for _, r := range job.Sorted() {
 		for i, op := range r.Ops {
-			if !op.IsPointToPoint() || !r.FromStart || !isFromStart(op.PeerRank()) {
+			canPair := r.FromStart && isFromStart(op.PeerRank())
+			if job.Kind == trace.Recording {
+				canPair = op.Seq > 0
+			}
+			if !op.IsPointToPoint() || !canPair {
 				continue
 			}
 			link := op.Link(r.Rank)
@@ -239,8 +246,8 @@ func transferMismatches(job *trace.Job) []Finding {
 	}
 	var found []Finding
 	for _, link := range links {
-		for i := range min(len(sends[link]), len(receives[link])) {
-			send, receive := *sends[link][i], *receives[link][i]
+		for number, pair := range pairUp(sends[link], receives[link], job.Kind) {
+			send, receive := pair[0], pair[1]
 			if send.Bytes() == receive.Bytes() && send.Type == receive.Type {
 				continue
 			}
@@ -248,9 +255,9 @@ func transferMismatches(job *trace.Job) []Finding {
 			f.Ranks = sortedSet([]int{link.From, link.To})
 			f.Summary = fmt.Sprintf("%s called a %v, but %s a %v, in %v",
 				nameRanks(job, link.From), send.Call, nameRanks(job, link.To), receive.Call, link.Group)
-			f.Evidence = []string{
-				fmt.Sprintf("this is send %d between the two%s", i+1, atSite(send)),
-				"and its receive" + atSite(receive),
+			f.Evidence = []string{fmt.Sprintf("this is send %d between the two%s", number, atSite(send))}
+			if receive.Site != "" {
+				f.Evidence = append(f.Evidence, "and its receive"+atSite(receive))
 			}
 			f.Advice = []string{"give the receiver a buffer of the sender's size and type"}
 			found = append(found, f)
@@ -261,4 +268,28 @@ func transferMismatches(job *trace.Job) []Finding {
 		}
 	}
 	return found
+}
+
+// pairUp gives each send of one link with its receive, and its number on the link. A recording has those numbers.
+func pairUp(sends, receives []*trace.Op, kind trace.Kind) iter.Seq2[int64, [2]trace.Op] {
+	numberOf := func(ops []*trace.Op, i int) int64 {
+		if kind == trace.Recording {
+			return ops[i].Seq
+		}
+		return int64(i + 1)
+	}
+	return func(yield func(int64, [2]trace.Op) bool) {
+		for s, r := 0, 0; s < len(sends) && r < len(receives); {
+			sent, received := numberOf(sends, s), numberOf(receives, r)
+			if sent == received && !yield(sent, [2]trace.Op{*sends[s], *receives[r]}) {
+				return
+			}
+			if sent <= received {
+				s++
+			}
+			if received <= sent {
+				r++
+			}
+		}
+	}
 }

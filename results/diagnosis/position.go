@@ -45,6 +45,9 @@ func positionOf(r *trace.Rank, kind trace.Kind) *position {
 	laterFinished := map[*trace.Group]bool{}
 	firstUnfinished := len(r.Ops)
 	for i, op := range slices.Backward(r.Ops) {
+		if op.State == trace.Captured || op.State == trace.Unseen {
+			continue
+		}
 		isOver := op.State == trace.Completed
 		if op.IsCollective() {
 			if _, known := p.lastCollective[op.Group]; !known {
@@ -81,7 +84,7 @@ func (p *position) isWaitingIn(key opKey) bool {
 }
 
 // hasRecords reports whether a rank's trace says anything of its operations. An empty log does not.
-func hasRecords(r *trace.Rank) bool { return len(r.Ops)+len(r.Enqueued) > 0 }
+func hasRecords(r *trace.Rank) bool { return len(r.Ops)+len(r.Enqueued) > 0 || r.Recorded != nil }
 
 // brokeItsHabit reports whether a waiting rank took a turn that it never took before: its last finished call has
 // come earlier too, but never with the call that it now waits in after it.

@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"slices"
+	"time"
 
 	"ncclbench/results/trace"
 )
@@ -15,8 +16,14 @@ const (
 	absent                       // it has not called the operation
 	queued                       // it has called it, behind another that is stuck
 	unstarted                    // it has called it, but its GPU has not begun it
-	silent                       // it has a log, which says nothing of operations
+	silent                       // its trace does not show where it is
 	untraced                     // it has no trace
+
+	// Only recordings show the other states.
+	ended      // its process has exited or died, or is frozen
+	unclosed   // it has called the operation, in a group that it has not closed
+	unfollowed // it has called the operation, and NCCL shows no more; a wait has it as arriving or silent
+	arriving   // it shows that the operation is going on, or has only just ended
 )
 
 // A wait is an operation that some ranks are stuck in.
@@ -29,11 +36,15 @@ type wait struct {
 	others map[memberState][]int
 	// guessed says that not all members are known, so that others may have ranks that only might be members.
 	guessed bool
+	// witness is the waiter that has waited longest, and waited is for how long. Only recordings tell.
+	witness *trace.Rank
+	waited  time.Duration
 }
 
 // blockers gives a new list of the ranks that the wait is for.
 func (w *wait) blockers() []int {
-	return slices.Concat(w.others[absent], w.others[queued], w.others[unstarted], w.others[silent], w.others[untraced])
+	return slices.Concat(w.others[absent], w.others[queued], w.others[unstarted], w.others[silent], w.others[untraced],
+		w.others[ended], w.others[unclosed])
 }
 
 // A waitGraph is who waits for whom. It leads from each rank to the operations that it waits in, and from each of
@@ -52,6 +63,12 @@ type waitGraph struct {
 	stopped bool
 	// endEarly has the ranks whose dumps lack a collective that others have finished with them, in order.
 	endEarly []int
+
+	// The rest is for recordings. leastWait is how long a rank must have waited to count as waiting.
+	leastWait time.Duration
+	// fewestCalls has the collectives of each group that all have called. finishedSomewhere and idleMembers are caches.
+	fewestCalls, finishedSomewhere map[*trace.Group]int64
+	idleMembers                    map[*trace.Group][]int
 }
 
 func newWaitGraph(job *trace.Job, set *trace.Set, stopped bool, warnf func(string, ...any)) *waitGraph {
@@ -231,6 +248,9 @@ func (g *waitGraph) guessOthers(w *wait) {
 
 // stateOf says where a member is with regard to a wait. For a send, the member's part is the receive.
 func (g *waitGraph) stateOf(member int, w *wait) memberState {
+	if g.job.Kind == trace.Recording {
+		return g.recordedState(member, w)
+	}
 	p := g.positions[member]
 	if p == nil {
 		return untraced

@@ -1,0 +1,169 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"ncclbench/results/nccllog"
+	"ncclbench/results/trace"
+	"ncclbench/results/units"
+)
+
+// A recording says how long each rank has waited, and whether its process lives. So the same evidence judges a job
+// while it runs and after it was killed. Waits go into the graph that dumps use too (recordings_waits.go), and have
+// findings of their own (recordings_findings.go). recordings_ends.go compares how the processes ended, and recordings_gaps.go
+// says what is left open where nothing is found.
+
+const (
+	// longWait is how long a wait must have lasted to be a finding, unless the user says that the job was stuck. It is
+	// well over the time by which a file on a shared file system may be out of date.
+	longWait = 5 * time.Second
+	// longSetUp is the same for ranks that are all connecting, which takes a large job many seconds.
+	longSetUp = time.Minute
+)
+
+const adviceCheckpoint = "a long checkpoint or compilation looks the same: if the job is stuck, add --hung"
+
+// Stall says whom a running job waits for, if some rank has waited for at least so long with no progress. The finding
+// proves no hang: the job may yet go on. Recordings of jobs that ended before the latest began are passed over.
+func Stall(set *trace.Set, atLeast time.Duration) (Finding, bool) {
+	for _, one := range append([]*trace.Set{set}, set.Earlier...) {
+		job := one.Job(trace.Recording)
+		if job == nil || one.IsOver {
+			continue
+		}
+		g := newRecordedGraph(job, one, min(atLeast/2, briefWait), false, func(string, ...any) {})
+		if g.longestWait() < atLeast {
+			continue
+		}
+		mismatches, _ := findMismatches(job)
+		if found := g.completed(append(mismatches, g.recordedFindings(mismatches)...)); len(found) > 0 {
+			return found[0], true
+		}
+	}
+	return Finding{}, false
+}
+
+// addRecordings weighs what an attempt's recordings show against the findings from its other traces. Recordings see
+// more than those, but for the line of code.
+func (d *Diagnosis) addRecordings(set *trace.Set) {
+	job := set.Job(trace.Recording)
+	if job == nil {
+		return
+	}
+	others, othersOpen := d.Findings, d.Open
+	d.Open = nil
+	found := d.examineRecordings(job, set)
+	provesCause := func(f Finding) bool { return f.isProven() && f.namesCause() }
+	switch {
+	case len(found) == 0 && len(others) == 0:
+		d.Open = append(d.Open, othersOpen...)
+		d.timelineJob = job
+	case len(found) == 0, !anyNamesCause(found) && slices.ContainsFunc(others, provesCause):
+		d.Open = nil
+	default:
+		if len(others) > 0 && others[0].Code != "" && slices.Equal(others[0].Ranks, found[0].Ranks) {
+			found[0].Code = others[0].Code
+			found[0].Evidence = append(found[0].Evidence, "the dumps show that call at "+others[0].Code)
+		}
+		d.Findings, d.Open, d.timelineJob = found, nil, job
+	}
+}
+
+// examineRecordings finds the mismatches, the hangs and the deaths in one job's recordings.
+func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding {
+	found, compared := findMismatches(job)
+	// Any other failure in a log, such as the end of the job's time, may have come in the middle of a checkpoint.
+	stopped := d.options.Hung || set.Job(trace.Watchdog) != nil
+	g := newRecordedGraph(job, set, briefWait, stopped, d.warnf)
+	var doubtful []Finding
+	for _, f := range g.recordedFindings(found) {
+		if d.isLongEnough(g, f) {
+			found = append(found, f)
+		} else {
+			doubtful = append(doubtful, f)
+		}
+	}
+	if len(found) == 0 {
+		found = g.firstToFail()
+	}
+	d.warnOfTails(job)
+	if len(found) > 0 {
+		d.Warnings = append(d.Warnings, recordedGaps(job)...)
+		return g.completed(found)
+	}
+	for _, f := range g.completed(doubtful) {
+		d.leaveOpen(OpenQuestion{
+			Subject: "the waits", Summary: f.Summary + onlyIfStuck, Evidence: f.Evidence, Advice: f.Advice,
+		})
+	}
+	d.judgeRecordedCoverage(g, compared)
+	return nil
+}
+
+// isLongEnough reports whether the wait behind a finding is longer than a healthy job's may well be.
+func (d *Diagnosis) isLongEnough(g *waitGraph, f Finding) bool {
+	switch {
+	case d.options.Hung:
+		return true
+	case g.stopped:
+		return f.waited >= longWait
+	case f.Kind == Timeout:
+		return false
+	case f.Kind == Connecting:
+		return f.waited >= longSetUp
+	}
+	return f.waited >= max(longWait, 2*f.waitedBefore)
+}
+
+// recordedFindings has the findings about the waits, with no more certainty than a job that may go on allows.
+func (g *waitGraph) recordedFindings(mismatches []Finding) []Finding {
+	found := g.findings(mismatches)
+	if len(found)+len(mismatches) == 0 {
+		found = g.unawaitedOpenGroups()
+	}
+	for i := range found {
+		f := &found[i]
+		if f.Kind == Cycle {
+			f.waited = g.longestWait()
+		}
+		if g.stopped || f.Kind == Dead {
+			continue
+		}
+		f.Certainty = nccllog.Likely
+		if f.Kind == NeverArrived || f.Kind == Timeout {
+			f.Advice = append(f.Advice, adviceCheckpoint)
+		}
+	}
+	return found
+}
+
+// completed adds to findings which processes their ranks are.
+func (g *waitGraph) completed(found []Finding) []Finding {
+	hideMadeUpNumbers(g.job, found)
+	for i := range found {
+		var processes []string
+		for _, rank := range found[i].Ranks {
+			processes = append(processes, fmt.Sprintf("rank %d is %s", rank, g.job.Ranks[rank].Process))
+		}
+		if processes != nil {
+			found[i].Evidence = append(found[i].Evidence, units.Abridge(processes, maxNamed))
+		}
+	}
+	return found
+}
+
+// warnOfTails says so if the start of some recording is overwritten, or was not read.
+func (d *Diagnosis) warnOfTails(job *trace.Job) {
+	var read, left int64
+	for _, r := range job.Ranks {
+		if lost := r.Recorded.Lost; lost.Earlier && lost.Operations > left {
+			read, left = int64(len(r.Ops)), lost.Operations
+		}
+	}
+	if left > 0 {
+		d.warnf("only the end of each recording was read, about %s of a rank: up to %s before those are not compared",
+			units.Count(read, "operation"), units.Count(left, "operation"))
+	}
+}

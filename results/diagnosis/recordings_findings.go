@@ -1,0 +1,314 @@
+package diagnosis
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"ncclbench/results/nccllog"
+	"ncclbench/results/trace"
+	"ncclbench/results/units"
+)
+
+const (
+	adviceHeldUp = "it is held up outside NCCL's operations, or in creating a communicator: " +
+		"see where with py-spy dump or gdb, or in its log"
+	adviceCloseGroup = "an ncclGroupStart lacks its ncclGroupEnd, or the program is held up between the two: " +
+		"see where with py-spy dump or gdb"
+	adviceConnecting = "check that the hosts can reach each other: NCCL_SOCKET_IFNAME, the firewall, " +
+		`and "ncclbench doctor" on them; the job's log with NCCL_DEBUG=INFO shows the connections`
+	adviceWhyExited = "the end of its log should say why"
+	adviceNoCalls   = "NCCL 2.27 shows no call before its launch, so the rank may also be connecting: 2.28 tells"
+)
+
+// waitFinding starts a finding about a wait in recordings.
+func (g *waitGraph) waitFinding(kind string, w *wait) Finding {
+	f := newFinding(kind, g.certainty(w), w.Op)
+	f.waited, f.waitedBefore = w.waited, waitedBefore(w)
+	f.Evidence = []string{g.describe(w)}
+	if f.waitedBefore >= briefWait {
+		f.Evidence = append(f.Evidence, "an earlier call like it took "+roughDuration(f.waitedBefore)+", and finished")
+	}
+	return f
+}
+
+// waitedBefore is the longest that a wait's witness took over an earlier call like it, past the job's start.
+func waitedBefore(w *wait) time.Duration {
+	var longest float32
+	for _, op := range w.witness.Ops {
+		if op.State == trace.Completed && op.Seq > lastEarlySeq && *op.Call == *w.Call {
+			longest = max(longest, op.Micros)
+		}
+	}
+	return time.Duration(longest) * time.Microsecond
+}
+
+// howLong ends a first line with what the waiters do, and for how long.
+func (g *waitGraph) howLong(w *wait) string {
+	does := "waited"
+	if w.State == trace.Connecting {
+		does = "been stuck connecting for"
+	}
+	return fmt.Sprintf("%s %s %s %s",
+		g.names(w.waiters), byCount(len(w.waiters), "has", "have"), does, roughDuration(w.waited))
+}
+
+// missingCall names the call that a wait's missing ranks would have to make, without naming the waiters.
+func (g *waitGraph) missingCall(w *wait) string {
+	switch {
+	case w.IsPointToPoint() && w.guessed:
+		return fmt.Sprintf("its sends or receives in %v", w.Group)
+	case w.Verb == trace.Send:
+		return fmt.Sprintf("its receive from %s in %v", g.names(w.waiters), w.Group)
+	case w.Verb == trace.Receive:
+		return fmt.Sprintf("its send to %s in %v", g.names(w.waiters), w.Group)
+	}
+	return nameOp(w.Op)
+}
+
+// recordedAbsence describes ranks that a wait lacks. It blames none of which too little is known.
+func (g *waitGraph) recordedAbsence(a absence) Finding {
+	w, first := a.wait, g.job.Ranks[a.ranks[0]]
+	if a.state == silent || a.state == untraced {
+		return g.unknownAbsence(w, a.ranks)
+	}
+	who, call, has := g.names(a.ranks), g.missingCall(w), byCount(len(a.ranks), "has", "have")
+	f := g.waitFinding(NeverArrived, w)
+	f.Ranks = a.ranks
+	switch {
+	case a.state == ended:
+		return g.deathFinding(a)
+	case a.state == unclosed:
+		f.Kind = OpenGroup
+		f.Summary = fmt.Sprintf("%s %s not closed the group that holds %s", who, has, call)
+		f.Advice = []string{adviceCloseGroup}
+	case a.state == unstarted:
+		f.Kind = Stalled
+		f.Summary = fmt.Sprintf("%s called %s, but it is queued behind other work on the GPU", who, call)
+		f.Advice = []string{adviceStuckKernel}
+	case w.Replayed:
+		f.Summary = fmt.Sprintf("%s %s stopped replaying a graph, and %s not reached %s", who, has, has, call)
+		f.Advice = []string{"the graph was not launched, or is queued behind other work on the GPU: " +
+			"see which with py-spy dump or gdb"}
+	case !first.Recorded.SeesCalls():
+		f.Certainty = nccllog.Likely
+		f.Summary = fmt.Sprintf("%s %s not launched %s", who, has, call)
+		f.Advice = []string{adviceHeldUp, adviceNoCalls}
+	case g.stopped:
+		f.Summary = fmt.Sprintf("%s never called %s", who, call)
+		f.Advice = []string{adviceHeldUp}
+	default:
+		f.Summary = fmt.Sprintf("%s %s not called %s", who, has, call)
+		f.Advice = []string{adviceHeldUp}
+	}
+	f.Summary += ": " + g.howLong(w)
+	if a.state == absent {
+		f.Evidence = append(f.Evidence, g.describeIdleRank(first, w)...)
+	}
+	if w.guessed && w.IsPointToPoint() {
+		f.Evidence = append(f.Evidence, "NCCL does not show a transfer's peer before its launch, but all other members wait")
+	}
+	return f
+}
+
+// describeIdleRank says what a rank that has not called a wait's operation did instead.
+func (g *waitGraph) describeIdleRank(r *trace.Rank, w *wait) []string {
+	who := nameRanks(g.job, r.Rank)
+	if len(r.Ops) == 0 {
+		return []string{who + " has made no call at all"}
+	}
+	last := r.Ops[len(r.Ops)-1]
+	lines := []string{fmt.Sprintf("the last call of %s was %s, and its process ran on for %s",
+		who, nameOp(last), roughDuration(r.Recorded.Alive-r.Recorded.TimeOf(last)))}
+	if last.State == trace.Unseen {
+		lines = append(lines, "whether that call finished is not seen, because "+blindnessOf(r).String())
+	}
+	if r.Recorded.Exited {
+		lines = append(lines, fmt.Sprintf("%s then exited, with status %d", who, r.Recorded.ExitCode))
+	} else if r.Recorded.In(w.Group).Closed > 0 {
+		lines = append(lines, who+" has destroyed that communicator")
+	}
+	return lines
+}
+
+// deathFinding describes ranks whose processes ended long before a wait for them did.
+func (g *waitGraph) deathFinding(a absence) Finding {
+	w, first := a.wait, g.job.Ranks[a.ranks[0]]
+	who := g.names(a.ranks)
+	f := g.waitFinding(Dead, w)
+	f.Ranks, f.Certainty, f.waitedBefore = a.ranks, nccllog.Proven, 0
+	inWait := fmt.Sprintf("%s in %s", g.howLong(w), nameOp(w.Op))
+	if w.guessed && w.IsPointToPoint() {
+		f.Certainty = nccllog.Likely
+	}
+	if first.Recorded.Exited {
+		f.waited = max(f.waited, longWait) // it cannot come any more
+		f.Summary = fmt.Sprintf("%s exited early, with status %d: %s", who, first.Recorded.ExitCode, inWait)
+		f.Advice = []string{adviceWhyExited}
+	} else {
+		outlived := gapBetween(w.witness, first, endOfWait(w.witness, w.Group)).certain
+		f.waited = min(f.waited, outlived)
+		f.Summary = fmt.Sprintf("%s %s dead or frozen: %s", who, byCount(len(a.ranks), "is", "are"), inWait)
+		f.Evidence = append(f.Evidence, fmt.Sprintf("the recording of %s stops %s before that of %s, with no exit",
+			nameRanks(g.job, first.Rank), roughDuration(outlived), nameRanks(g.job, w.witness.Rank)))
+		f.Advice = []string{adviceEndOfLog}
+	}
+	f.Evidence = append(f.Evidence, g.describeLastCall(first.Rank)...)
+	return f
+}
+
+// unknownAbsence describes a wait for ranks whose recordings do not show where they are. There may be no ranks to name.
+func (g *waitGraph) unknownAbsence(w *wait, ranks []int) Finding {
+	f := g.waitFinding(Timeout, w)
+	f.Certainty = nccllog.Likely
+	f.Summary = fmt.Sprintf("%s in %s, and the recordings do not show which rank is at fault", g.howLong(w), nameOp(w.Op))
+	reason, advice := "some of its members left no recording", adviceFor[trace.Recording]
+	if ranks != nil {
+		reason, advice = g.whyUnknown(g.job.Ranks[ranks[0]], w)
+		reason = fmt.Sprintf("it may be waiting for %s, but %s", g.names(ranks), reason)
+	}
+	f.Evidence = append(f.Evidence, reason)
+	f.Advice = []string{advice}
+	return f
+}
+
+// whyUnknown says why a member's recording, which may be nil, does not show it at fault for a wait, and what would.
+func (g *waitGraph) whyUnknown(r *trace.Rank, w *wait) (reason, advice string) {
+	const lookThere = "see where those ranks are with py-spy dump or gdb"
+	switch {
+	case r == nil:
+		return "no recording of theirs could be read", adviceFor[trace.Recording]
+	case r.Recorded.In(w.Group) == nil:
+		return "NCCL shows nothing of a communicator until it has been created", lookThere
+	case r.Recorded.Lost.Events+r.Recorded.Lost.Damaged > 0:
+		return "some of their records are lost or damaged", lookThere
+	case w.IsPointToPoint() && w.Peer == trace.Unknown:
+		return "NCCL does not show a transfer's peer before its launch", lookThere
+	case !r.Recorded.SeesCalls():
+		return "they may be connecting to each other, which NCCL 2.27 does not show", "record with NCCL 2.28 or later"
+	case blindnessOf(r) != 0:
+		return "what their GPUs do is not seen, because " + blindnessOf(r).String(), adviceToSee(r)
+	}
+	return "their recordings are of an earlier moment", "explain the folder again, or copy it again"
+}
+
+// recordedStuckFinding describes a wait that lacks nobody. With hasOtherCause, a transfer is taken to follow from it.
+func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding, isFault bool) {
+	done := w.others[finished]
+	switch {
+	case len(w.others[arriving]) > 0 || hasOtherCause && (w.guessed || !w.IsCollective()):
+		return f, false
+	case slices.Contains(w.Group.Ranks, trace.Unknown) && w.guessed:
+		return g.unknownAbsence(w, nil), true
+	}
+	isOnGPU := func(rank int) bool { return partOf(g.job.Ranks[rank], w.witness, w.Op).State != trace.Connecting }
+	connecting := w.waiters
+	if w.IsCollective() {
+		connecting = slices.DeleteFunc(slices.Clone(w.waiters), isOnGPU)
+	}
+	if w.State == trace.Connecting || w.IsCollective() && len(connecting) > 0 {
+		f = g.waitFinding(Connecting, w)
+		f.Certainty = nccllog.Likely
+		f.Summary = fmt.Sprintf("%s %s been stuck connecting for %s in %s, though no rank is missing", g.names(connecting),
+			byCount(len(connecting), "has", "have"), roughDuration(w.waited), nameOp(w.Op))
+		f.Advice = []string{adviceConnecting}
+		return f, true
+	}
+
+	silentLinks := g.silentLinks(w)
+	// NCCL can lose the event of a kernel's end. That leaves a wait which others have finished, and which holds up nobody.
+	if len(done) > 0 && silentLinks == nil && !g.stopped && !g.holdsUpOthers(w) {
+		return f, false
+	}
+	f = g.waitFinding(Unfinished, w)
+	f.Certainty = nccllog.Likely
+	cause := "the likely cause is the network or a GPU"
+	if silentLinks != nil {
+		cause = "the network is silent " + units.Abridge(silentLinks, 2)
+		f.Evidence = append(f.Evidence, "there the sender has data and the receiver is ready for it, but none arrives")
+	}
+	all := "every rank"
+	if w.IsPointToPoint() {
+		all = "both ranks"
+	}
+	f.Summary = fmt.Sprintf("%s called %s, but nothing has moved for %s: %s",
+		all, nameOp(w.Op), roughDuration(w.waited), cause)
+	if len(done) > 0 {
+		f.Evidence = append(f.Evidence, g.names(done)+" finished it")
+	}
+	f.Advice = []string{adviceLocate}
+	return f, true
+}
+
+// silentLinks names the network links of a wait's communicator on which a receiver waits for data that its sender has.
+// On the links before and after a broken one, the sender's or the receiver's own GPU is what the steps wait for.
+func (g *waitGraph) silentLinks(w *wait) []string {
+	receivers := w.Group.Ranks
+	if w.IsPointToPoint() {
+		receivers = []int{w.witness.Rank, w.PeerRank()}
+	}
+	var links []string
+	for _, receiver := range receivers {
+		to := g.membership(receiver, w.Group)
+		if to == nil {
+			continue
+		}
+		for _, in := range to.Links {
+			sender := w.Group.Member(in.Peer)
+			from := g.membership(sender, w.Group)
+			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil {
+				continue
+			}
+			if out := from.LinkWith(to.Rank, true); out.OnWire+out.ForPeer > 0 || out.Steps > in.Steps {
+				links = append(links, fmt.Sprintf("from %s to %s", g.nameWithHost(sender), g.nameWithHost(receiver)))
+			}
+		}
+	}
+	return links
+}
+
+// membership gives a rank's part in a group, or nil if that is not recorded.
+func (g *waitGraph) membership(rank int, group *trace.Group) *trace.Membership {
+	if r := g.job.Ranks[rank]; r != nil {
+		return r.Recorded.In(group)
+	}
+	return nil
+}
+
+func (g *waitGraph) nameWithHost(rank int) string {
+	if g.job.Unnumbered {
+		return nameRanks(g.job, rank)
+	}
+	return fmt.Sprintf("rank %d (%s)", rank, g.job.Ranks[rank].Recorded.Host)
+}
+
+// longInState gives the ranks that have long had an operation in a state, with the one that has had it longest.
+func (g *waitGraph) longInState(state trace.State) (ranks []int, op trace.Op, longest time.Duration) {
+	for _, r := range g.job.Sorted() {
+		at := slices.IndexFunc(r.Ops, func(op trace.Op) bool { return op.State == state })
+		if at < 0 {
+			continue
+		}
+		if idle := idleIn(r, r.Ops[at]); idle >= g.leastWait {
+			ranks = append(ranks, r.Rank)
+			if idle > longest {
+				op, longest = r.Ops[at], idle
+			}
+		}
+	}
+	return ranks, op, longest
+}
+
+// unawaitedOpenGroups finds the ranks that have long left a group open, though no rank waits for them.
+func (g *waitGraph) unawaitedOpenGroups() []Finding {
+	ranks, op, longest := g.longInState(trace.Grouped)
+	if ranks == nil {
+		return nil
+	}
+	f := newFinding(OpenGroup, nccllog.Likely, op)
+	f.Ranks, f.waited = ranks, longest
+	f.Summary = fmt.Sprintf("%s %s not closed the group that holds %s, which has been open for %s",
+		g.names(ranks), byCount(len(ranks), "has", "have"), nameOp(op), roughDuration(longest))
+	f.Advice = []string{adviceCloseGroup}
+	return []Finding{f}
+}

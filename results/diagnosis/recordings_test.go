@@ -1,0 +1,363 @@
+package diagnosis_test
+
+import (
+	"bytes"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ncclbench/results/answer"
+	"ncclbench/results/diagnosis"
+	"ncclbench/results/export"
+	"ncclbench/results/nccllog"
+	"ncclbench/results/trace/recording"
+	"ncclbench/results/trace/tracetest"
+)
+
+const (
+	called     = recording.Called
+	connecting = recording.Connecting
+	launched   = recording.Launched
+	running    = recording.Running
+	ended      = recording.Done
+	soon       = 100 * time.Millisecond
+)
+
+func fourRecorded() *recordedJob { return newRecordedJob(rand.New(rand.NewPCG(1, 35)), 4, 10) }
+
+func textOf(t *testing.T, d *diagnosis.Diagnosis) string {
+	t.Helper()
+	var text bytes.Buffer
+	if err := export.WriteAnswer(&text, export.Table, d.Answer()); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+// withoutRank2 has all but rank 2 wait in an all-reduce.
+func withoutRank2(j *recordedJob) { j.call(world, "all_reduce", running, 0, 1, 3) }
+
+func onNCCL227(j *recordedJob) {
+	for _, r := range j.ranks {
+		r.Interface = 4
+	}
+}
+
+// A recordedCase is a job of four ranks. says is in its first line, and then has what a later line says after a "|".
+type recordedCase struct {
+	name     string
+	plant    func(j *recordedJob)
+	kind     string
+	culprits []int
+	says     string
+}
+
+func (c recordedCase) check(t *testing.T, verdict answer.Verdict) {
+	j := fourRecorded()
+	c.plant(j)
+	d := j.files("job").diagnose(t, diagnosis.Options{})
+	text := textOf(t, d)
+	t.Log("\n" + text)
+	first, later, _ := strings.Cut(c.says, "|")
+	kind := ""
+	if len(d.Findings) > 0 {
+		kind = d.Findings[0].Kind
+	}
+	if d.Verdict != verdict || kind != c.kind || !slices.Equal(d.Culprits, c.culprits) ||
+		!strings.Contains(d.Summary, first) || !strings.Contains(text, later) {
+		t.Errorf("got %s, %q, %v; want %s, %q, %v, saying %q", d.Verdict, kind, d.Culprits, verdict, c.kind, c.culprits, c.says)
+	}
+}
+
+func TestRecordedFaults(t *testing.T) {
+	for _, c := range []recordedCase{
+		{"never called", withoutRank2, "never-arrived", []int{2}, "rank 2 has not called all_reduce #11|rank 2 is pid 102 on node1"},
+		{"never called, until the others aborted", func(j *recordedJob) { withoutRank2(j); j.abort(time.Minute, 0, 1, 3) },
+			"never-arrived", []int{2}, "rank 2 never called all_reduce #11"},
+		{"never called, and was killed a little sooner", func(j *recordedJob) { withoutRank2(j); j.stop(50*time.Second, 2) },
+			"never-arrived", []int{2}, "ranks 0-1, 3 have waited 60 s"},
+		{"never called, through another group", func(j *recordedJob) {
+			j.call(pair, "all_gather", ended, 0, 1)
+			j.call(pair, "all_gather", running, 3)
+			j.call(world, "all_reduce", running, 0, 1)
+			j.call(world, "all_reduce", launched, 3)
+		}, "never-arrived", []int{2}, "rank 2 has not called|ranks 0-1, 3 are waiting, directly or through others"},
+		{"never called, with no kernels seen", func(j *recordedJob) { j.blindFrom(recording.LevelCalls); j.steps(2); withoutRank2(j) },
+			"never-arrived", []int{2}, "has not called all_reduce #13|because the level was calls"},
+		{"never called, after a capture", func(j *recordedJob) { j.blindFrom(recording.AfterCapture); j.capture(); withoutRank2(j) },
+			"never-arrived", []int{2}, "has not called all_reduce #12"},
+		{"never launched, on NCCL 2.27", func(j *recordedJob) { onNCCL227(j); withoutRank2(j) },
+			"never-arrived", []int{2}, "has not launched all_reduce #11"},
+		{"another collective", func(j *recordedJob) { withoutRank2(j); j.call(world, "all_gather", running, 2) },
+			"mismatch", []int{2}, "rank 2 called another collective"},
+		{"another size", func(j *recordedJob) { withoutRank2(j); j.call(world, "all_reduce", running, 2).Count = 8 },
+			"mismatch", []int{2}, "rank 2 called another size"},
+		{"another type, with no hang", func(j *recordedJob) { j.call(world, "all_reduce", ended, 0, 1, 3, 2).Type = "int32" },
+			"mismatch", []int{2}, "rank 2 called another type|the results are wrong"},
+		{"another root", func(j *recordedJob) {
+			for rank, root := range []int{0, 0, 1, 0} {
+				j.call(world, "broadcast", running, rank).Peer = root
+			}
+		}, "mismatch", []int{2}, "rank 2 called another root"},
+		{"left connecting", func(j *recordedJob) { j.call(world, "all_reduce", connecting, 0, 1, 3) },
+			"never-arrived", []int{2}, "ranks 0-1, 3 have been stuck connecting for 60 s"},
+		{"all connecting", func(j *recordedJob) { j.call(world, "all_reduce", connecting, j.all()...) },
+			"connecting", nil, "ranks 0-3 have been stuck connecting"},
+		{"a group never closed", func(j *recordedJob) { withoutRank2(j); j.call(world, "all_reduce", called, 2) },
+			"open-group", []int{2}, "rank 2 has not closed the group that holds all_reduce #11"},
+		{"a group that none closed", func(j *recordedJob) { j.call(world, "all_reduce", called, j.all()...) },
+			"open-group", []int{0, 1, 2, 3}, "has been open for 60 s"},
+		{"queued", func(j *recordedJob) { withoutRank2(j); j.call(world, "all_reduce", launched, 2) },
+			"stalled", []int{2}, "queued behind other work on the GPU"},
+		{"dead", func(j *recordedJob) { j.stop(soon, 2); withoutRank2(j) }, "dead", []int{2}, "rank 2 is dead or frozen"},
+		{"dead in the collective", func(j *recordedJob) { j.call(world, "all_reduce", running, j.all()...); j.stop(soon, 2) },
+			"dead", []int{2}, "rank 2 is dead or frozen"},
+		{"dead, with its last records lost", func(j *recordedJob) {
+			j.asOf(2, j.now-soon/2)
+			j.ranks[2].Copied = true
+			withoutRank2(j)
+		}, "dead", []int{2}, "rank 2 is dead or frozen"},
+		{"exited early", func(j *recordedJob) { j.exit(soon, 0, 2); withoutRank2(j) }, "dead", []int{2}, "exited early, with status 0"},
+		{"exited early, and the others were killed", func(j *recordedJob) { j.exit(soon, 0, 2); withoutRank2(j); j.stop(2*soon, 0, 1, 3) },
+			"dead", []int{2}, "exited early, with status 0"},
+		{"failed, and the others were killed", func(j *recordedJob) { j.exit(soon, 1, 2); j.stop(2*soon, 0, 1, 3) },
+			"dead", []int{2}, "rank 2 failed first, and exited with status 1"},
+		{"died, and the others failed", func(j *recordedJob) { j.stop(soon, 2); withoutRank2(j); j.exit(3*soon, 1, 0, 1, 3) },
+			"dead", []int{2}, "rank 2 probably died first|was left in all_reduce #11"},
+		{"all arrived", func(j *recordedJob) { j.call(world, "all_reduce", running, j.all()...) },
+			"unfinished", nil, "every rank called all_reduce #11"},
+		{"all arrived, and aborted", func(j *recordedJob) {
+			j.call(world, "all_reduce", running, j.all()...)
+			j.abort(time.Minute, j.all()...)
+		},
+			"unfinished", nil, "nothing has moved for 60 s"},
+		{"a silent link", func(j *recordedJob) {
+			j.call(world, "all_reduce", running, j.all()...)
+			j.link(1, 2, true).OnWire, j.link(2, 1, false).ForPeer = 8, 8
+			j.link(3, 0, true).ForGPU, j.link(0, 3, false).ForPeer = 8, 8
+		}, "unfinished", nil, "60 s: the network is silent from rank 1 (node0) to rank 2 (node1)"},
+		{"never sent", func(j *recordedJob) {
+			j.transfer(2, "send", 3, ended)
+			j.transfer(3, "recv", 2, ended)
+			j.transfer(3, "recv", 2, running)
+			j.transfer(0, "recv", 3, running)
+		}, "never-arrived", []int{2}, "rank 2 has not called its send to rank 3"},
+		{"never received, with the rest connecting", func(j *recordedJob) {
+			for _, rank := range j.allBut(2) {
+				j.transfer(rank, "send", (rank+1)%4, connecting)
+			}
+		}, "never-arrived", []int{2}, "stuck connecting"},
+		{"a receive of another size", func(j *recordedJob) { j.transfer(2, "send", 3, ended); j.transfer(3, "recv", 2, running).Count = 9 },
+			"mismatch", []int{2, 3}, "but rank 3 a recv of 9 float"},
+		{"sends that cross", func(j *recordedJob) {
+			for _, rank := range []int{2, 3} {
+				j.transfer(rank, "send", 5-rank, running)
+				j.transfer(rank, "recv", 5-rank, launched)
+			}
+		}, "cycle", []int{2, 3}, "a cycle of waits"},
+		{"a cycle across communicators", func(j *recordedJob) {
+			withoutRank2(j)
+			j.call(pair, "all_gather", running, 2)
+			j.call(pair, "all_gather", launched, 0, 1, 3)
+			j.call(world, "all_reduce", launched, 2)
+		}, "cycle", []int{2}, "rank 2 took another order than the others"},
+		{"stopped replaying", func(j *recordedJob) {
+			j.capture()
+			j.replay(ended, j.all()...)
+			j.replay(running, 0, 1, 3)
+		}, "never-arrived", []int{2}, "rank 2 has stopped replaying a graph"},
+		{"numbered by the communicator", func(j *recordedJob) {
+			withoutRank2(j)
+			for _, r := range j.ranks {
+				r.LauncherRank = 0
+			}
+		}, "never-arrived", []int{2}, "rank 2 has not called"},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.check(t, answer.Found) })
+	}
+}
+
+func TestRecordingsThatSettleNothing(t *testing.T) {
+	for _, c := range []recordedCase{
+		{name: "running", says: "nothing is stuck", plant: func(j *recordedJob) { withoutRank2(j); j.stop(soon, j.all()...) }},
+		{name: "a wait of seconds", says: "rank 2 has not called", plant: func(j *recordedJob) { withoutRank2(j); j.stop(3*time.Second, j.all()...) }},
+		{name: "a checkpoint of all", says: "no rank waits in an operation|creating a communicator", plant: func(*recordedJob) {}},
+		{name: "a checkpoint like the last", says: "only if the job is stuck|took 50 s, and finished", plant: func(j *recordedJob) {
+			j.now += 50 * time.Second
+			j.call(world, "all_reduce", ended, 2)
+			for _, rank := range j.allBut(2) {
+				op := j.call(world, "all_reduce", ended, rank)
+				op.At[running], op.GPUTime = op.At[running]-50*time.Second, 50*time.Second
+			}
+			withoutRank2(j)
+		}},
+		{name: "all behind long kernels", says: "queued behind other GPU work", plant: func(j *recordedJob) { j.call(world, "all_reduce", launched, 0, 1) }},
+		{name: "all connecting for seconds", says: "stuck connecting", plant: func(j *recordedJob) {
+			j.call(world, "all_reduce", connecting, j.all()...)
+			j.stop(20*time.Second, j.all()...)
+		}},
+		{name: "a lost end of a kernel", says: "other ranks show it finished", plant: func(j *recordedJob) {
+			j.call(world, "all_reduce", running, 2)
+			j.call(world, "all_reduce", ended, 0, 1, 3)
+		}},
+		{name: "replays at the default level", says: "replays CUDA graphs|--level replays", plant: func(j *recordedJob) {
+			j.blindFrom(recording.AfterCapture)
+			j.capture()
+		}},
+		{name: "a wait for ranks that may be in a graph", says: "do not show which rank|--level replays", plant: func(j *recordedJob) {
+			j.blindFrom(recording.AfterCapture)
+			j.capture()
+			j.call(world, "all_reduce", running, 0, 1)
+		}},
+		{name: "after a broadcast", says: "after a broadcast|NCCL_ALLGATHERV_ENABLE=0", plant: func(j *recordedJob) {
+			j.blindFrom(recording.AfterBroadcast)
+			j.call(world, "all_reduce", launched, j.all()...)
+		}},
+		{name: "a symmetric kernel", says: "symmetric memory|no level", plant: func(j *recordedJob) {
+			j.blind = recording.Hidden
+			j.call(world, "all_reduce", launched, j.all()...)
+		}},
+		{name: "two that may be connecting, on NCCL 2.27", says: "do not show which rank|2.28", plant: func(j *recordedJob) {
+			onNCCL227(j)
+			j.call(world, "all_reduce", running, 0, 1)
+		}},
+		{name: "dropped events", says: "do not show which rank|lost or damaged", plant: func(j *recordedJob) {
+			withoutRank2(j)
+			j.ranks[2].Lost.Events = 1
+		}},
+		{name: "a file of an earlier moment", says: "do not show which rank|earlier moment", plant: func(j *recordedJob) {
+			j.asOf(0, j.now-5*soon)
+			j.call(world, "all_reduce", running, 1, 2, 3)
+		}},
+		{name: "interrupted", says: "ranks 0-3 exited with an error", plant: func(j *recordedJob) {
+			withoutRank2(j)
+			j.exit(soon, 130, 2)
+			j.exit(3*soon, 130, 0, 1, 3)
+		}},
+		{name: "ended with a call too many", says: "nothing shows that rank 1 finished all_reduce #11", plant: func(j *recordedJob) {
+			j.call(world, "all_reduce", running, 1)
+			j.exit(soon, 0, j.all()...)
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.check(t, answer.Undecided) })
+	}
+}
+
+func TestRecordingsThatClear(t *testing.T) {
+	for _, c := range []recordedCase{
+		{name: "finished", says: "|30 collectives were compared", plant: func(j *recordedJob) { j.exit(soon, 0, j.all()...) }},
+		{name: "one rank saved for long afterwards", plant: func(j *recordedJob) { j.exit(soon, 0, 1, 2, 3); j.exit(time.Hour, 0, 0) }},
+		{name: "the last barrier waited long", plant: func(j *recordedJob) {
+			j.call(world, "all_reduce", running, 1, 2, 3)
+			j.abort(time.Minute, 1, 2, 3)
+			j.now += time.Minute - 3*time.Millisecond
+			j.call(world, "all_reduce", ended, 0)
+			j.exit(time.Second, 0, j.all()...)
+		}},
+		{name: "only the end is kept", says: "|only the end of each recording", plant: func(j *recordedJob) {
+			j.ranks[1].Ops, j.ranks[1].Lost.Operations = j.ranks[1].Ops[5:], 5
+			j.exit(soon, 0, j.all()...)
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.check(t, answer.Clear) })
+	}
+}
+
+func TestAWaitIsProvenOnlyIfTheJobIsStuck(t *testing.T) {
+	j := fourRecorded()
+	withoutRank2(j)
+	for hung, want := range map[bool]nccllog.Certainty{false: nccllog.Likely, true: nccllog.Proven} {
+		if got := j.files("job").diagnose(t, diagnosis.Options{Hung: hung}).Findings[0].Certainty; got != want {
+			t.Errorf("with Hung %v, the wait is %s", hung, got)
+		}
+	}
+}
+
+func TestStall(t *testing.T) {
+	j := fourRecorded()
+	withoutRank2(j)
+	j.stop(3*time.Second, j.all()...)
+	set, _ := j.files("job").read(t)
+	if f, isStalled := diagnosis.Stall(set, 2*time.Second); !isStalled || !slices.Equal(f.Ranks, []int{2}) {
+		t.Errorf("after 3 s of 2, got %v: %s", isStalled, f.Summary)
+	}
+	if f, isStalled := diagnosis.Stall(set, 4*time.Second); isStalled {
+		t.Errorf("after 3 s of 4, got %s", f.Summary)
+	}
+}
+
+// startingAt sets the calendars of all of a job's hosts right, with the job so many hours after a fixed moment.
+func (j *recordedJob) startingAt(hours int) *recordedJob {
+	for _, r := range j.ranks {
+		r.Started = time.Unix(1_800_000_000, 0).Add(time.Duration(hours) * time.Hour)
+	}
+	return j
+}
+
+func TestRecordedAttemptsStayApart(t *testing.T) {
+	// The two have the same hashes, as with NCCL_COMM_ID, and the same hosts and pids.
+	hung, healthy := fourRecorded().startingAt(0), fourRecorded().startingAt(1)
+	withoutRank2(hung)
+	healthy.steps(3)
+	healthy.exit(soon, 0, healthy.all()...)
+	files := hung.files("job")
+	maps.Copy(files, healthy.files("job"))
+	d := files.diagnose(t, diagnosis.Options{})
+	if text := textOf(t, d); !slices.Equal(d.Culprits, []int{2}) || !strings.Contains(text, "this is attempt 1 of 2") {
+		t.Errorf("got %s", text)
+	}
+	set, _ := files.read(t)
+	if f, isStalled := diagnosis.Stall(set, time.Second); isStalled {
+		t.Errorf("an earlier attempt stalls the latest: %s", f.Summary)
+	}
+}
+
+func TestRecordedJobsSideBySide(t *testing.T) {
+	hung, healthy := fourRecorded().startingAt(0), newRecordedJob(rand.New(rand.NewPCG(2, 35)), 4, 20).startingAt(0)
+	withoutRank2(hung)
+	for _, r := range healthy.ranks {
+		r.PID += 100
+	}
+	files := hung.files("job")
+	maps.Copy(files, healthy.files("job"))
+	d := files.diagnose(t, diagnosis.Options{})
+	if text := textOf(t, d); !slices.Equal(d.Culprits, []int{2}) || !strings.Contains(text, "of 2 (that of pid 100 on node0)") {
+		t.Errorf("got %s", text)
+	}
+}
+
+func TestRecordedRanksOfOneProcess(t *testing.T) {
+	j := fourRecorded()
+	j.call(pair, "all_gather", running, 3)
+	j.call(world, "all_reduce", running, 0, 1)
+	one := j.ranks[0]
+	for _, r := range j.ranks[1:] {
+		one.Comms, one.Ops = append(one.Comms, r.Comms...), append(one.Ops, r.Ops...)
+	}
+	j.ranks = j.ranks[:1]
+	d := j.files("job").diagnose(t, diagnosis.Options{})
+	if text := textOf(t, d); !slices.Equal(d.Culprits, []int{2}) || !strings.Contains(text, "rank 2 is GPU 2 of pid 100") {
+		t.Errorf("got %s", text)
+	}
+}
+
+func TestRecordingsBesideDumps(t *testing.T) {
+	j := fourRecorded()
+	withoutRank2(j)
+	files := j.files("job")
+	for rank := range j.ranks {
+		dump := &tracetest.Dump{Groups: map[string][]int{"0": j.all()}}
+		dump.Add("0", "all_reduce", 1024, done)
+		if rank != 2 {
+			dump.Add("0", "all_reduce", 1024, pending)
+		}
+		files["job/rank_"+string(rune('0'+rank))] = dump.Pickle()
+	}
+	d := files.diagnose(t, diagnosis.Options{})
+	if len(d.Findings) != 1 || d.Findings[0].Code == "" || !strings.Contains(d.Summary, "have waited 60 s") {
+		t.Errorf("got %s", textOf(t, d))
+	}
+}
