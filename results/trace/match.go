@@ -64,7 +64,7 @@ func (j *Job) partsByGroup() ([]*Group, map[*Group]map[int64][]Part) {
 				continue
 			}
 			// A recording numbers each call of a batch, and may end in the middle of one.
-			for j.Kind != Recording && r.Ops[i].Joined && i+1 < len(r.Ops) {
+			for (j.Kind != Recording || j.isExecuted) && r.Ops[i].Joined && i+1 < len(r.Ops) {
 				i++
 			}
 			if parts[op.Group] == nil {

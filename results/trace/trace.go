@@ -59,6 +59,8 @@ type Job struct {
 	Inspection *Inspection
 
 	groups map[groupKey]*Group
+	// isExecuted marks the result of Executed.
+	isExecuted bool
 }
 
 // Sorted returns the traced ranks in order.

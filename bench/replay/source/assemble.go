@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,6 +26,17 @@ func (c *converter) window(ops stepfind.Span) (first, end int) {
 	return c.startOfWave(first), c.startOfWave(end)
 }
 
+// indexes lists the numbers from first up to, but without, end.
+func indexes(first, end int) (all []int) {
+	for i := first; i < end; i++ {
+		all = append(all, i)
+	}
+	return all
+}
+
+// commOf gives the group of a meeting's communicator, whether a call or a graph made the meeting.
+func commOf(m meeting) *trace.Group { return cmp.Or(m.group.ReplayOf, m.group) }
+
 // startOfWave moves an index of the meetings forward until it lies between two waves.
 func (c *converter) startOfWave(i int) int {
 	for i > 0 && i < len(c.meetings) && c.meetings[i].wave == c.meetings[i-1].wave {
@@ -36,8 +48,8 @@ func (c *converter) startOfWave(i int) int {
 // A groupPlace is where a traced group is in a workload: its family as in step.Op, and its number in that family.
 type groupPlace struct{ family, group int }
 
-// families sorts the groups of some meetings into as few families as will hold them.
-func (c *converter) families(meetings []meeting) ([]step.Family, map[*trace.Group]groupPlace) {
+// families sorts the groups of the chosen meetings into as few families as will hold them.
+func (c *converter) families(chosen []int) ([]step.Family, map[*trace.Group]groupPlace) {
 	var families []step.Family
 	// members has the ranks that are in any group of each family.
 	var members []map[int]bool
@@ -49,8 +61,8 @@ func (c *converter) families(meetings []meeting) ([]step.Family, map[*trace.Grou
 
 	places := map[*trace.Group]groupPlace{}
 	worldIsTaken := false
-	for _, m := range meetings {
-		group := m.group
+	for _, index := range chosen {
+		group := commOf(c.meetings[index])
 		if _, known := places[group]; known {
 			continue
 		}
@@ -79,19 +91,19 @@ func (c *converter) families(meetings []meeting) ([]step.Family, map[*trace.Grou
 	return families, places
 }
 
-// workload assembles meetings[first:end]. Where groups of one family do the same in one wave, they share one
-// operation.
-func (c *converter) workload(first, end int) (*step.Workload, error) {
-	families, places := c.families(c.meetings[first:end])
+// workload assembles the meetings with the chosen indexes. Where groups of one family do the same in one wave, they
+// share one operation.
+func (c *converter) workload(chosen []int) (*step.Workload, error) {
+	families, places := c.families(chosen)
 	w := &step.Workload{Ranks: c.job.Size, Families: families}
 	// startOf gives the index in w.Ops of this wave's meetings, by the text of their operations.
 	startOf := map[string]int{}
-	for i := first; i < end; i++ {
+	for k, i := range chosen {
 		m := c.meetings[i]
-		if i > first && m.wave != c.meetings[i-1].wave {
+		if k > 0 && m.wave != c.meetings[chosen[k-1]].wave {
 			clear(startOf)
 		}
-		place, ops := places[m.group], slices.Clone(c.ops[i])
+		place, ops := places[commOf(m)], slices.Clone(c.ops[i])
 		for k := range ops {
 			ops[k].Family = place.family
 			ops[k].TracedUs = 0 // addTimes gives all operations of a kind one time

@@ -28,13 +28,11 @@ type converter struct {
 // convert puts a job's traces in one order, or says why they cannot complete. If any rank has no trace, the
 // lowest traced rank stands for all.
 func convert(job *trace.Job) (*converter, error) {
-	if job.Kind == trace.Inspector {
-		if err := checkInspected(job); err != nil {
-			return nil, err
-		}
-	} else if job.Unnumbered {
-		return nil, errors.New("its processes are not the ranks of one communicator\n" +
-			"give one job's logs, from their start, with NCCL_DEBUG_SUBSYS=INIT,COLL")
+	if job.Kind == trace.Recording {
+		job = job.Executed()
+	}
+	if err := checkJob(job); err != nil {
+		return nil, err
 	}
 	ranks, untraced := job.Sorted(), job.Untraced()
 	if untraced != nil {
@@ -42,7 +40,7 @@ func convert(job *trace.Job) (*converter, error) {
 	}
 	ranks, err := cutToUnbroken(ranks)
 	if err != nil {
-		return nil, fmt.Errorf("%w\n%s", err, adviceInspector)
+		return nil, err
 	}
 	for _, r := range ranks {
 		for _, op := range r.Ops {
@@ -55,7 +53,7 @@ func convert(job *trace.Job) (*converter, error) {
 	var isCut bool
 	var tooFarApart error
 	if job.Kind != trace.Profile {
-		ranks, isCut, tooFarApart = cutToCommonEnd(ranks, job.Kind == trace.Inspector)
+		ranks, isCut, tooFarApart = cutToCommonEnd(ranks, job.Kind)
 	}
 	ordered, err := order(ranks)
 	if err != nil {
@@ -70,6 +68,20 @@ func convert(job *trace.Job) (*converter, error) {
 		c.ops = append(c.ops, ops)
 	}
 	return c, nil
+}
+
+// checkJob refuses traces that do not tell who made which calls.
+func checkJob(job *trace.Job) error {
+	switch {
+	case job.Kind == trace.Recording:
+		return checkRecorded(job)
+	case job.Kind == trace.Inspector:
+		return checkInspected(job)
+	case job.Unnumbered:
+		return errors.New("its processes are not the ranks of one communicator\n" +
+			"give one job's logs, from their start, with NCCL_DEBUG_SUBSYS=INIT,COLL")
+	}
+	return nil
 }
 
 // checkReplayable refuses a rank's call if the traces say too little of it, or if replay cannot make it.
@@ -231,6 +243,7 @@ func (c *converter) mix() Mix {
 
 // unrecorded says what each kind of trace does not record, and what is assumed in its place.
 var unrecorded = map[trace.Kind]string{
+	trace.Recording: "NCCL does not show a plugin the reduction, so every one is replayed as a sum.",
 	trace.CallLog: "NCCL's log has no times, does not show the replays of CUDA graphs, and does not mark which calls " +
 		"were grouped: sends and receives that follow each other are taken for a batch, and collectives for single calls.",
 	trace.Profile: "A profile names a reduction only by its kernel, so an average is taken for a sum.",
@@ -245,11 +258,14 @@ var unrecorded = map[trace.Kind]string{
 // notes say how the step differs from the job.
 func (c *converter) notes() []string {
 	notes := []string{unrecorded[c.job.Kind], "The operations run out of place, back to back on one stream."}
+	if c.job.Kind == trace.Recording {
+		notes = append(notes, c.notesOnRecording()...)
+	}
 	if small := noteOnSmallCalls(c.job); small != "" {
 		notes = append(notes, small)
 	}
 	if c.job.Unnumbered {
-		notes = append(notes, "No communicator has all ranks, so they are numbered in the order of their hosts and pids.")
+		notes = append(notes, "The job's own numbers for its ranks are not known, so they are counted by host and pid.")
 	}
 	if c.guessedSplits {
 		notes = append(notes, "The trace has only each rank's totals of an uneven all-to-all, "+

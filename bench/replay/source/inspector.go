@@ -28,28 +28,13 @@ func checkInspected(job *trace.Job) error {
 	case in.Unordered:
 		return errors.New("it does not tell in which order a rank used its groups, or sent and received\n" +
 			adviceInspector)
+	case slices.ContainsFunc(job.Sorted(), isMostlyBroken):
+		return errors.New("operations are missing from its second half\n" + adviceInspector)
 	case in.Parts > 1:
 		return errors.New("its processes share no communicator, and Inspector may have left out the calls that do\n" +
 			adviceInspector)
 	}
 	return nil
-}
-
-// cutToUnbroken gives the ranks from their last lost operation on. It refuses ranks that would keep less than half of
-// what they have, since what repeats in a short stretch may be only a layer.
-func cutToUnbroken(whole []*trace.Rank) ([]*trace.Rank, error) {
-	var ranks []*trace.Rank
-	for _, r := range whole {
-		if 2*r.Unbroken > len(r.Ops) {
-			return nil, fmt.Errorf("operations are missing from it: only rank %d's last %d of %s have no gap",
-				r.Rank, len(r.Ops)-r.Unbroken, units.Count(len(r.Ops), "call"))
-		}
-		cut := *r
-		cut.Ops = r.Ops[r.Unbroken:]
-		cut.FromStart = r.FromStart && r.Unbroken == 0
-		ranks = append(ranks, &cut)
-	}
-	return ranks, nil
 }
 
 // typeOf gives the type in which a call is replayed. Inspector has only bytes, which a reduction takes for the first of

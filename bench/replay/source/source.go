@@ -17,6 +17,7 @@ import (
 	"ncclbench/results/diagnosis"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
+	"ncclbench/results/trace/recording"
 	"ncclbench/results/trace/stepfind"
 	"ncclbench/results/units"
 )
@@ -59,11 +60,15 @@ func FromTraces(set *trace.Set, log nccllog.Report, all bool, warn func(string))
 	jobs := usableJobs(set)
 	if jobs == nil {
 		return nil, errors.New("the files record no call of NCCL's\n" +
-			"trace the job with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL, PyTorch's profiler or its Flight Recorder")
+			"run the job under \"ncclbench record\", or trace it with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,COLL")
+	}
+	if others := len(set.Earlier); others > 0 && jobs[0].Kind == trace.Recording {
+		warn(fmt.Sprintf("the recordings are of %d jobs or attempts, and the step is that of the last to begin, with %s",
+			others+1, jobs[0].Sorted()[0].Process))
 	}
 	chosen, err := convert(jobs[0])
-	if err != nil && jobs[0].Kind == trace.Inspector {
-		return nil, fmt.Errorf("no step can be made of Inspector's output: %w", err)
+	if kind := jobs[0].Kind; err != nil && (kind == trace.Recording || kind == trace.Inspector) {
+		return nil, fmt.Errorf("no step can be made of the %ss: %w", kind, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the %s cannot complete: %w", jobs[0].Kind, err)
@@ -83,7 +88,7 @@ func FromTraces(set *trace.Set, log nccllog.Report, all bool, warn func(string))
 // equals the kind that records most of each call.
 func usableJobs(set *trace.Set) []*trace.Job {
 	var jobs []*trace.Job
-	for _, kind := range []trace.Kind{trace.CallLog, trace.Profile, trace.Dump, trace.Inspector} {
+	for _, kind := range []trace.Kind{trace.Recording, trace.CallLog, trace.Profile, trace.Dump, trace.Inspector} {
 		if job := set.Job(kind); job != nil && len(job.Sorted()[0].Ops) > 0 {
 			jobs = append(jobs, job)
 		}
@@ -94,13 +99,36 @@ func usableJobs(set *trace.Set) []*trace.Job {
 
 // step gives the workload of the step that repeats, or of the whole trace if all is set or nothing repeats.
 func (c *converter) step(all bool) (*step.Workload, error) {
-	found := stepfind.Step{}
-	if !all {
-		var err error
-		found, err = c.findStep()
-		if err != nil {
-			return nil, fmt.Errorf("%w\n%s", err, noStepAdvice)
-		}
+	chosen, name := indexes(0, len(c.meetings)), nameRepetition(stepfind.Step{})
+	var notes []string
+	var err error
+	switch {
+	case all:
+	case c.job.Kind == trace.Recording && c.job.HidesReplays():
+		chosen, name, err = c.stepOfGraphs()
+	default:
+		chosen, name, notes, err = c.repeatedStep()
+	}
+	if err != nil {
+		return nil, err
+	}
+	workload, err := c.workload(chosen)
+	if err != nil {
+		return nil, err
+	}
+	if len(workload.Ops) == 0 {
+		return nil, errors.New("the ranks' traces have no operation in common")
+	}
+	workload.Source = fmt.Sprintf("%s in the %s, for %s", name, c.job.Kind, units.Count(len(c.job.Ranks), "rank"))
+	workload.Notes = append(c.notes(), notes...)
+	return workload, nil
+}
+
+// repeatedStep gives the meetings of the step that repeats, or all if none does. It also says which those are.
+func (c *converter) repeatedStep() (chosen []int, name string, notes []string, err error) {
+	found, err := c.findStep()
+	if err != nil {
+		return nil, "", nil, fmt.Errorf("%w\n%s", err, noStepAdvice(c.job.Kind))
 	}
 	first, end := c.window(found.Span)
 	// The window is empty if the step lies before the start of another rank's ring buffer.
@@ -108,48 +136,52 @@ func (c *converter) step(all bool) (*step.Workload, error) {
 		found = stepfind.Step{}
 		first, end = 0, len(c.meetings)
 	}
-	workload, err := c.workload(first, end)
-	if err != nil {
-		return nil, err
-	}
-	if len(workload.Ops) == 0 {
-		return nil, errors.New("the ranks' traces have no operation in common")
-	}
-	workload.Source = fmt.Sprintf("%s in the %s, for %s",
-		nameRepetition(found), c.job.Kind, units.Count(len(c.job.Ranks), "rank"))
-	workload.Notes = c.notes()
-	if !all {
-		workload.Notes = append(workload.Notes, notesOnChoice(found)...)
-	}
-	return workload, nil
+	return indexes(first, end), nameRepetition(found), notesOnChoice(found), nil
 }
 
 // findStep finds the lowest rank's step.
 func (c *converter) findStep() (stepfind.Step, error) {
 	lowest := *c.ranks[0]
 	isRing := c.job.Kind != trace.CallLog && c.job.Kind != trace.Profile && !lowest.FromStart
+	// A rank that makes fewer calls than others has a ring that reaches further back than theirs.
+	unshared := 0
+	if c.job.Kind == trace.Recording {
+		unshared = c.remaining[lowest.Rank]
+		isRing = isRing || unshared > 0
+	}
+	lowest.Ops = lowest.Ops[unshared:]
 	found, err := stepfind.Find(&lowest, isRing)
 	switch {
-	case err == nil && found.Repetitions == 0 && c.job.Inspection != nil && c.job.Inspection.Missed > 0:
-		return found, errors.New("no step repeats in Inspector's output, which lacks some operations")
-	case err != nil || !c.isCut:
+	case err != nil:
 		return found, err
-	case found.Repetitions == 0:
+	case found.Repetitions == 0 && c.job.Kind == trace.Recording && isRing:
+		return found, errors.New("the rings have wrapped, and no step repeats in what they hold")
+	case found.Repetitions == 0 && c.job.Kind == trace.Inspector && c.job.Inspection.Missed > 0:
+		return found, errors.New("no step repeats in Inspector's output, which lacks some operations")
+	case found.Repetitions == 0 && c.isCut:
 		return found, errors.New("the traces end at different points, and no step repeats before the first ends")
-	case found.Repetitions > 2 && found.Number == found.Repetitions:
+	case c.isCut && found.Repetitions > 2 && found.Number == found.Repetitions:
 		// Groups that the lowest rank is not in may not have got to the end of its last step.
 		lowest.Ops = lowest.Ops[:found.First]
 		if earlier, err := stepfind.Find(&lowest, isRing); err == nil && earlier.Repetitions > 0 {
 			earlier.Repetitions = found.Repetitions
-			return earlier, nil
+			found = earlier
 		}
 	}
+	found.First += unshared
+	found.End += unshared
 	return found, nil
 }
 
 // noStepAdvice follows the reason why no step can stand for a trace.
-const noStepAdvice = "trace several steps of training alone, with a larger TORCH_FR_BUFFER_SIZE for a dump\n" +
-	"or take the whole trace with \"ncclbench replay --all\"; its --save-workload writes a file that you can cut down"
+func noStepAdvice(kind trace.Kind) string {
+	larger := "TORCH_FR_BUFFER_SIZE for a dump"
+	if kind == trace.Recording {
+		larger = recording.OperationsVariable + " if the rings have wrapped"
+	}
+	return "trace several steps of training alone, with a larger " + larger + "\n" +
+		"or take the whole trace with \"ncclbench replay --all\"; its --save-workload writes a file that you can cut down"
+}
 
 // nameRepetition says which part of a trace a step is.
 func nameRepetition(found stepfind.Step) string {

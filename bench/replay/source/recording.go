@@ -1,0 +1,105 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"ncclbench/results/trace"
+	"ncclbench/results/trace/stepfind"
+	"ncclbench/results/units"
+)
+
+// A recording has every call with its type, root, peer and group. What it may lack is the replays of CUDA graphs.
+
+const adviceReplays = `record the job with "ncclbench record --level replays"`
+
+// checkRecorded refuses a recording, as trace.Job.Executed gives it, that lacks ranks or the calls of its graphs.
+func checkRecorded(job *trace.Job) error {
+	checked := map[*trace.Group]bool{}
+	hidesReplays, isWhole := job.HidesReplays(), job.Untraced() == nil
+	for _, r := range job.Sorted() {
+		var captures int64
+		for _, m := range r.Recorded.Comms {
+			captures += m.Captures
+		}
+		for _, op := range r.Ops {
+			if isWhole && !checked[op.Group] && slices.Contains(op.Group.Ranks, trace.Unknown) {
+				return fmt.Errorf("it lacks some ranks of %v\ngather the folder from every host", op.Group)
+			}
+			checked[op.Group] = true
+			if op.State != trace.Captured {
+				continue
+			}
+			captures--
+			if op.IsPointToPoint() && op.Peer == trace.Unknown {
+				return errors.New("NCCL names the peer of a send or a receive in a CUDA graph only when the graph is " +
+					"replayed\n" + adviceReplays)
+			}
+		}
+		if hidesReplays && captures > 0 {
+			return fmt.Errorf("the job has CUDA graphs whose replays are not followed, and rank %d's ring has lost %s\n%s",
+				r.Rank, units.Count(captures, "captured call"), adviceReplays)
+		}
+	}
+	return nil
+}
+
+// stepOfGraphs gives the meetings that stand for a step of a job whose replays are not followed: each captured call
+// once, and then one repetition of the calls that follow the last capture. It also says which those are.
+func (c *converter) stepOfGraphs() (chosen []int, name string, err error) {
+	for i, m := range c.meetings {
+		if c.lastOp(m, m.parts[0].rank).State == trace.Captured {
+			chosen = append(chosen, i)
+		}
+	}
+	if chosen == nil {
+		return nil, "", errors.New("the ranks' graphs have no operation in common\n" + adviceReplays)
+	}
+	later := *c.ranks[0]
+	offset := 0
+	for _, m := range c.meetings[:chosen[len(chosen)-1]+1] {
+		if own := m.partOf(later.Rank); own != nil {
+			offset = max(offset, own.indexes[0]+1)
+		}
+	}
+	later.Ops = later.Ops[offset:]
+	found, err := stepfind.Find(&later, false)
+	if err != nil {
+		return nil, "", fmt.Errorf("between the replays of its graphs, %w\n%s", err, adviceReplays)
+	}
+	if found.Repetitions == 0 {
+		return chosen, "the captured calls", nil
+	}
+	first, end := c.window(stepfind.Span{First: offset + found.First, End: offset + found.End})
+	name = "the captured calls, and " + nameRepetition(found) + " of those after them,"
+	return append(chosen, indexes(first, end)...), name, nil
+}
+
+// notesOnRecording say what a step assumes where NCCL has shown the recorder too little.
+func (c *converter) notesOnRecording() (notes []string) {
+	hasTransfers, hasReplays, seesCalls := false, false, true
+	for _, r := range c.ranks {
+		seesCalls = seesCalls && r.Recorded.SeesCalls()
+		for _, op := range r.Ops {
+			hasTransfers = hasTransfers || op.IsPointToPoint()
+			hasReplays = hasReplays || op.Replayed
+		}
+	}
+	if hasTransfers {
+		notes = append(notes, "NCCL shows a plugin an all-to-all, a gather or a scatter as its sends and receives, "+
+			"and so it is replayed.")
+	}
+	if c.job.HidesReplays() {
+		notes = append(notes, "The recording does not show which CUDA graphs were replayed, or how often, so each "+
+			"captured call counts once. To have the real mix, "+adviceReplays+".")
+	} else if hasReplays {
+		notes = append(notes, "The calls of CUDA graphs count each time that they ran, and are replayed as plain calls "+
+			"unless you add -G.")
+	}
+	if !seesCalls {
+		notes = append(notes, "NCCL 2.27 shows all-gathers and broadcasts in bytes, as int8, and a group's calls in an "+
+			"order of its own. It may not show the replays of CUDA graphs.")
+	}
+	return notes
+}
