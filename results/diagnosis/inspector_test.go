@@ -93,6 +93,7 @@ func TestInspectorsFormsGiveOneAnswer(t *testing.T) {
 		"headers once a write": func(data []byte) []byte {
 			return bytes.ReplaceAll(data, []byte(`,"coll_perf"`), []byte(`,"dump_stats":{"coll_records":1}}`+"\n"+`{"coll_perf"`))
 		},
+		"infinite bandwidth": func(data []byte) []byte { return bytes.Replace(data, []byte(":1.5"), []byte(":inf"), 1) },
 		"uint8": func(data []byte) []byte {
 			return bytes.ReplaceAll(data, []byte(`_bytes":4,`), []byte(`_bytes":18446744073709551612,`))
 		},

@@ -35,6 +35,7 @@ type inspectorRecord struct {
 		Name  *string `json:"comm_name"`
 		Rank  int     `json:"rank"`
 		Ranks int     `json:"n_ranks"`
+		Nodes int     `json:"nnodes"`
 	} `json:"header"`
 	Metadata *struct {
 		Version string `json:"inspector_output_format_version"`
@@ -88,6 +89,8 @@ type inspectedKey struct {
 type inspectedSeat struct {
 	comm commKey
 	rank int
+	// nodes counts the communicator's hosts, as NCCL sees them.
+	nodes int
 }
 
 // An inspectedProcess is all that one process wrote.
@@ -144,6 +147,10 @@ func (r *inspectorReader) readNext(stream *jsonStream) error {
 		return stream.skipLine()
 	}
 	text, err := stream.value()
+	// An operation that took no time has a bandwidth that is not JSON. It is passed over, as if Inspector had lost it.
+	if line, _, _ := bytes.Cut(stream.window, []byte("\n")); err != nil && bytes.Contains(line, []byte(`_gbs":inf`)) {
+		return stream.skipLine()
+	}
 	if err != nil {
 		return err
 	}
@@ -188,7 +195,7 @@ func (r *inspectorReader) add(text []byte) error {
 		process = &inspectedProcess{file: r.path, host: key.host, pid: key.pid, seats: map[inspectedSeat]*inspectedSeat{}}
 		r.processes[key] = process
 	}
-	seat := inspectedSeat{comm: commKey{id: header.ID, size: header.Ranks}, rank: header.Rank}
+	seat := inspectedSeat{comm: commKey{id: header.ID, size: header.Ranks}, rank: header.Rank, nodes: header.Nodes}
 	if process.seats[seat] == nil {
 		process.seats[seat] = new(seat)
 	}

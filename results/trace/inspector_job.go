@@ -169,8 +169,8 @@ func (j *Job) seatInspected(processes []*inspectedProcess) ([]*inspectedRank, ma
 			if j.Unnumbered {
 				number = len(ranks) + len(gpus)
 			}
-			gpus = append(gpus, &inspectedRank{Rank: &Rank{Rank: number, File: p.file, Process: p.String()}})
-			j.Ranks[number] = gpus[len(gpus)-1].Rank
+			j.Ranks[number] = &Rank{Rank: number, File: p.file, Process: p.String(), Host: p.host}
+			gpus = append(gpus, &inspectedRank{Rank: j.Ranks[number]})
 		}
 		ranks = append(ranks, gpus...)
 		for _, op := range p.ops {
@@ -181,8 +181,8 @@ func (j *Job) seatInspected(processes []*inspectedProcess) ([]*inspectedRank, ma
 				continue
 			}
 			if groups[key] == nil {
-				members := slices.Repeat([]int{Unknown}, key.size)
-				groups[key] = &Group{Name: results.Plain(key.id), Description: communicator, Ranks: members}
+				groups[key] = &Group{Name: results.Plain(key.id), Description: communicator, Nodes: op.seat.nodes}
+				groups[key].Ranks = slices.Repeat([]int{Unknown}, key.size)
 			}
 			groups[key].Ranks[op.seat.rank] = gpus[gpu].Rank.Rank
 			gpus[gpu].records = append(gpus[gpu].records, op)

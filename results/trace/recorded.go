@@ -79,7 +79,7 @@ func ParseRecording(path string, from io.Reader, latest int) (*File, error) {
 	for _, comms := range commsByGPU(read.Comms) {
 		recorded := &Recorded{Process: read.Process, Lost: read.Lost, ReadAt: readAt}
 		process := fmt.Sprintf("pid %d on %s", read.PID, read.Host)
-		r := &Rank{File: path, Process: process, FromStart: !read.Lost.Earlier, Recorded: recorded}
+		r := &Rank{File: path, Process: process, Host: read.Host, FromStart: !read.Lost.Earlier, Recorded: recorded}
 		r.addRecorded(comms, read.Ops)
 		file.recorded = append(file.recorded, r)
 	}

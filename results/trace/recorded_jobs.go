@@ -201,7 +201,7 @@ func (j *recordedJob) fill(job *Job) {
 	shared := map[*Group]*Group{}
 	for i, comm := range j.comms {
 		group := job.groupOf(comm)
-		replays := &Group{Name: group.Name, Description: communicator, Ranks: group.Ranks, ReplayOf: group}
+		replays := &Group{Name: group.Name, Description: communicator, Ranks: group.Ranks, Nodes: group.Nodes, ReplayOf: group}
 		for _, m := range comm {
 			group.Ambiguous = group.Ambiguous || m.Miscounted
 			// Replays are numbered by counting back from the last.
@@ -264,6 +264,7 @@ func (j *Job) groupOf(comm []member) *Group {
 	if first.Name != "" {
 		group.Name += fmt.Sprintf(" %q", first.Name)
 	}
+	group.Nodes = first.Nodes
 	group.Ranks = slices.Repeat([]int{Unknown}, first.Size)
 	numbersAsJob := !j.Unnumbered && first.Size >= j.Size
 	for _, m := range comm {

@@ -94,6 +94,8 @@ type Rank struct {
 	// File is where the trace was read, and Process says who wrote it, if that is known.
 	File, Process string
 	Ops           []Op
+	// Host is set by recordings and by Inspector.
+	Host string
 	// FromStart says that Ops begin with the rank's first operation, which a ring buffer may have lost.
 	FromStart bool
 	// Unbroken is the index in Ops from which on no operation is known to be lost.
@@ -121,6 +123,8 @@ type Group struct {
 	// Ranks are the job's numbers for the members, some of which may be Unknown. It is nil if even their count is
 	// not known.
 	Ranks []int
+	// Nodes counts the members' hosts as NCCL sees them, or is 0 if that is not known.
+	Nodes int
 	// Stateless says that the group's library, which is Gloo, records only that an operation has ended, and not
 	// whether it finished or timed out.
 	Stateless bool

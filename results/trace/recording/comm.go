@@ -57,9 +57,12 @@ type Link struct {
 	// Steps counts the network transfers that have ended, and Bytes sums their sizes. Many are under way at once.
 	Steps, Bytes int64
 	// Wire sums the steps' times on the network, and Busy is the time during which at least one was there. A send is
-	// there from when the receiver has room until it is delivered, so Bytes over Busy is the link's rate, with no
-	// waiting for either GPU. A receive is there from when it is posted, which includes waiting for the sender.
+	// there from when the receiver has room until it is delivered, or over sockets from when it has its data. A
+	// receive is there from when it is posted, which includes waiting for the sender.
 	Wire, Busy time.Duration
+	// Stalled is the part of Busy that may be a wait for a late peer: each operation's longest stretch in which no step
+	// left the network.
+	Stalled time.Duration
 	// PeerWait sums the times for which sends had their data, and waited for the receiver to have room.
 	PeerWait time.Duration
 

@@ -231,7 +231,7 @@ func linkOf(e *layout.Link) Link {
 	return Link{
 		Peer: int(e.Peer), Send: e.Send != 0, Calls: count(e.Calls), Steps: count(e.Steps), Bytes: count(e.Bytes),
 		Wire: duration(e.Wire), Busy: duration(e.Busy), PeerWait: duration(e.PeerWait), Changed: duration(e.Changed),
-		ForGPU: int(e.ForGPU), ForPeer: int(e.ForPeer), OnWire: int(e.OnWire),
+		ForGPU: int(e.ForGPU), ForPeer: int(e.ForPeer), OnWire: int(e.OnWire), Stalled: duration(e.Stalled),
 	}
 }
 

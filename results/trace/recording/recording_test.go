@@ -39,7 +39,7 @@ func hung(operations int64) *recording.Recording {
 	comm.Collectives, comm.Finished, comm.LastCall, comm.Progress = operations, operations, send.At[0], send.Since()
 	comm.Oldest, comm.Waited = &r.Ops[operations], time.Minute
 	comm.Links = []recording.Link{{
-		Peer: 2, Send: true, Calls: 1, Steps: 2, Bytes: 3, Wire: 4, Busy: 5, PeerWait: 6, ForGPU: 7, ForPeer: 8, OnWire: 9,
+		Peer: 2, Send: true, Calls: 1, Steps: 2, Bytes: 3, Wire: 4, Busy: 5, PeerWait: 6, Stalled: 3, ForGPU: 7, ForPeer: 8, OnWire: 9,
 		Changed: 10,
 	}}
 	return r

@@ -88,9 +88,9 @@ typedef struct {
 typedef struct {
   uint32_t comm;
   int32_t peer;
-  uint64_t calls, steps, bytes, wire, busy, peer_wait, changed;
+  uint64_t calls, steps, bytes, wire, busy, peer_wait, changed, stalled;
   uint32_t waiting[WAITS];
-  uint8_t send, unused[11];
+  uint8_t send, unused[3];
 } file_link;
 
 _Static_assert(sizeof(file_header) == 256 && sizeof(file_slot) == 192 && sizeof(file_state) == 96 &&

@@ -72,13 +72,22 @@ void *nb_begin_step(recorder *r, const nccl_event *event) {
   return NULL;
 }
 
+// add_busy adds a stretch of time in which a link had steps on the network, and none of them left it.
+static void add_busy(peer_link *link, uint64_t stretch) {
+  INCREASE(link->busy, stretch);
+  if (stretch > GET(link->longest)) {
+    INCREASE(link->stalled, stretch - GET(link->longest));
+    SET(link->longest, stretch);
+  }
+}
+
 // wait_for ends a step's wait, adds it to the link's sums, and begins the next wait or NOT_POSTED.
 static void wait_for(step *s, peer_link *link, uint32_t next, uint64_t time) {
   uint32_t last = GET(s->waits_for);
   uint32_t on_network = sends(GET(link->key)) ? ON_WIRE : FOR_PEER;
   if (last == on_network) {
     INCREASE(link->wire, time - GET(s->since));
-    INCREASE(link->busy, time - GET(link->busy_since));
+    add_busy(link, time - GET(link->busy_since));
     SET(link->busy_since, time);
   } else if (last == FOR_PEER) {
     INCREASE(link->peer_wait, time - GET(s->since));
@@ -134,6 +143,10 @@ void nb_end_step(recorder *r, uint64_t index) {
   if (GET(s->key) == 0 || !c) {
     return;
   }
+  bool begins_operation = GET(s->key) >> (VALUE_BITS + 1) == 0; // the step's number is 0
+  if (begins_operation) {
+    SET(link->longest, 0);
+  }
   uint64_t time = now(r);
   wait_for(s, link, NOT_POSTED, time);
   INCREASE(link->steps, 1);
@@ -158,6 +171,7 @@ bool nb_read_link(const peer_link *link, file_link *entry) {
   entry->bytes = GET(link->bytes);
   entry->wire = GET(link->wire);
   entry->busy = GET(link->busy);
+  entry->stalled = GET(link->stalled);
   entry->peer_wait = GET(link->peer_wait);
   return true;
 }

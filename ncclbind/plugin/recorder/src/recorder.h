@@ -96,6 +96,7 @@ typedef struct {
 // A peer_link is one direction between a communicator's rank and a peer. Its key is 0 while it is unused.
 typedef struct {
   uint64_t key, calls, steps, bytes, wire, busy, busy_since, peer_wait, changed;
+  uint64_t stalled, longest; // longest is the current operation's longest stretch of busy, and stalled sums those
   uint32_t waiting[WAITS];
 } peer_link;
 

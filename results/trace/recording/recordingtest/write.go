@@ -107,6 +107,7 @@ func linkEntry(l recording.Link, comm uint32) layout.Link {
 		Comm: comm, Peer: int32(l.Peer), Send: flag(l.Send), Calls: uint64(l.Calls), Steps: uint64(l.Steps),
 		Bytes: uint64(l.Bytes), Wire: uint64(l.Wire), Busy: uint64(l.Busy), PeerWait: uint64(l.PeerWait),
 		Changed: uint64(l.Changed), ForGPU: uint32(l.ForGPU), ForPeer: uint32(l.ForPeer), OnWire: uint32(l.OnWire),
+		Stalled: uint64(l.Stalled),
 	}
 }
 

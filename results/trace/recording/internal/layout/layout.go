@@ -74,12 +74,12 @@ type Comm struct {
 
 // A Link is one direction between a rank and a peer.
 type Link struct {
-	Comm                                               uint32
-	Peer                                               int32
-	Calls, Steps, Bytes, Wire, Busy, PeerWait, Changed uint64
-	ForGPU, ForPeer, OnWire                            uint32
-	Send                                               uint8
-	_                                                  [11]byte
+	Comm                                                        uint32
+	Peer                                                        int32
+	Calls, Steps, Bytes, Wire, Busy, PeerWait, Changed, Stalled uint64
+	ForGPU, ForPeer, OnWire                                     uint32
+	Send                                                        uint8
+	_                                                           [3]byte
 }
 
 // A Part is a range of a slot that begins with a seal, and is written once for each operation.
