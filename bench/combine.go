@@ -84,9 +84,12 @@ func (s *Session) measurement(o operation, samples []sample) *results.Measuremen
 		for _, wrong := range one.Wrong {
 			m.Wrong += wrong
 		}
-		kept := min(len(one.Mismatches), MostMismatches-len(m.Mismatches))
-		m.Mismatches = append(m.Mismatches, one.Mismatches[:kept]...)
+		m.Mismatches = append(m.Mismatches, one.Mismatches...)
 	}
+	if s.Config.Kernel != "" {
+		m.Mismatches = mostTelling(m.Mismatches)
+	}
+	m.Mismatches = m.Mismatches[:min(len(m.Mismatches), MostMismatches)]
 	if s.Config.Checks == 0 || !o.hasRightAnswer() {
 		m.Wrong = results.Unchecked
 	}

@@ -41,6 +41,8 @@ type Config struct {
 	// Implementation, above 0, is the number of the built-in kernel that runs in place of NCCL's calls, on Blocks
 	// blocks of threads for each rank. Settle puts the two on record as Kernel and KernelBlocks.
 	Implementation, Blocks int
+	// KernelFile, if not empty, has the user's own kernel, which runs in the same way. It implies symmetric windows.
+	KernelFile KernelPath
 }
 
 // A Load is compute that runs beside the operations.

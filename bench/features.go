@@ -26,6 +26,7 @@ func (s *Session) askFeatures() (map[backend.Feature]string, error) {
 		backend.ZeroCTAPolicy, backend.WindowReports, backend.PeerLimit, backend.Steering,
 		backend.Graphs, backend.SoloFP8Scaling, backend.AggregatedSends, backend.RootedCalls, backend.WindowAverages,
 		backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs, backend.PeerPointers, backend.Multimem,
+		backend.Slowing,
 		backend.Splitting, backend.Finalizing, backend.ScalableInit, backend.Shrinking, backend.Growing,
 	}
 	for _, t := range s.Config.Types {
@@ -57,9 +58,12 @@ func (s *Session) dropWhatCannotRun() (err error) {
 	if err := s.refuseLackingFlags(); err != nil {
 		return err
 	}
+	if err := s.readUserKernel(); err != nil {
+		return err
+	}
 	c := &s.Config
 	c.Types, err = keepRunnable(s, c.Types, c.AllTypes, func(t elem.Type) (name, why string) {
-		return "-d " + t.Name, cmp.Or(c.whyNoKernelOf(t), s.Lacks(backend.Feature(t.Name)))
+		return "-d " + t.Name, cmp.Or(c.whyNoKernelOf(t), s.kernelFile.Unfit[t.Name], s.Lacks(backend.Feature(t.Name)))
 	})
 	if err != nil {
 		return err
@@ -226,10 +230,11 @@ func (s *Session) confirmRegistration() error {
 		return err
 	}
 	why := lacking[feature]
-	if c.Kernel != "" {
+	// A kernel that uses the network can reach ranks that its loads and stores cannot.
+	if c.Kernel != "" && !s.kernelFile.Networked {
 		why = cmp.Or(why, lacking[backend.PeerPointers])
 	}
-	if c.needsMultimem() {
+	if c.needsMultimem() || s.kernelFile.Multimem {
 		why = cmp.Or(why, lacking[backend.Multimem])
 	}
 	switch {

@@ -52,12 +52,20 @@ func (c *Config) builtInFor(collective string) (kernel builtIn, whyNot string) {
 
 // kernelFor gives the kernel that stands in for a collective's calls, or says why there is none.
 func (c *Config) kernelFor(collective string) (kernel backend.Kernel, whyNot string) {
+	if c.KernelFile != "" {
+		return backend.Kernel{Name: backend.FromFile, Types: c.Types, Blocks: c.Blocks}, whyNoUserKernelFor(collective)
+	}
 	chosen, whyNot := c.builtInFor(collective)
 	return backend.Kernel{Name: chosen.name, Types: c.Types, Blocks: c.Blocks}, whyNot
 }
 
 // kernelFlag is the flag that asked for a kernel, for messages.
-func (c *Config) kernelFlag() string { return fmt.Sprint("-D ", c.Implementation) }
+func (c *Config) kernelFlag() string {
+	if c.KernelFile != "" {
+		return "--kernel " + c.KernelFile.String()
+	}
+	return fmt.Sprint("-D ", c.Implementation)
+}
 
 // needsMultimem reports whether the kernels leave their work to the NVLink switch.
 func (c *Config) needsMultimem() bool {
@@ -70,6 +78,11 @@ func (c *Config) settleKernel() {
 	if c.Implementation > 0 {
 		c.Kernel = results.BuiltInKernel(c.Implementation)
 		c.KernelBlocks = c.Blocks
+	}
+	if c.KernelFile != "" {
+		c.Kernel = c.KernelFile.String() // the session adds its digest
+		c.KernelBlocks = c.Blocks
+		c.Register = cmp.Or(c.Register, results.RegisterSymmetric)
 	}
 }
 
@@ -151,10 +164,13 @@ func (s *Session) setUpKernels() error {
 		return err
 	}
 	why, err := Exchange(s.Job, string(unusable), func(all []string) (string, error) { return cmp.Or(all...), nil })
-	if err != nil || why == "" {
+	if err != nil {
 		return err
 	}
-	return Refusef("%s cannot be used: %s", c.kernelFlag(), why)
+	if why != "" {
+		return Refusef("%s cannot be used: %s", c.kernelFlag(), why)
+	}
+	return s.noteUnslowed()
 }
 
 // noteOnBuiltIn tells a reader of a collective's table what ran in place of NCCL.

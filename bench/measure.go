@@ -143,7 +143,8 @@ func (s *sampler) runChecked(o operation, batch backend.Batch, found *findings) 
 		}
 	}
 	// Groups compete for the network, so they must run at the same time. Puts must wait for their peers' fills.
-	if len(s.groupRanks) > 1 || c.OneSided > 0 {
+	// A kernel's checks have just sent messages.
+	if len(s.groupRanks) > 1 || c.OneSided > 0 || c.Kernel != "" && s.Job.Size() > 1 {
 		batch.AfterIO = true
 		if err := Barrier(s.Job); err != nil {
 			return nil, err

@@ -27,15 +27,8 @@ func (s *Session) notesOn(collective *Collective) []string {
 		contexts := units.Count(c.OneSided, "context")
 		notes = append(notes, fmt.Sprintf("%s is built from %s, with %s.", name, backend.OneSided, contexts))
 	}
-	if c.Implementation > 0 {
-		notes = append(notes, c.noteOnBuiltIn(name))
-	}
-	if c.Kernel == "" && c.Blocks != defaultBlocks {
-		notes = append(notes, "-V applies only to a kernel, as of -D, so it has no effect.")
-	}
-	if c.Kernel != "" && c.CTAPolicy != nil {
-		notes = append(notes, "-x applies only to NCCL's own collectives, so it has no effect.")
-	} else if c.usesCopyEngines() && s.windows && (!collective.onCopyEngines || c.OneSided > 0) {
+	notes = append(notes, s.NotesOnKernels(name)...)
+	if c.Kernel == "" && c.usesCopyEngines() && s.windows && (!collective.onCopyEngines || c.OneSided > 0) {
 		notes = append(notes, "NCCL does not give "+name+" to the copy engines, so -x 2 does not apply.")
 	}
 	if collective.opLabel != nil && !slices.Equal(c.Ops, []elem.Op{elem.Sum}) {
@@ -53,6 +46,27 @@ func (s *Session) notesOn(collective *Collective) []string {
 	}
 	if collective.reduces {
 		notes = append(notes, s.blindSpots()...)
+	}
+	return notes
+}
+
+// NotesOnKernels says what runs in place of NCCL for some collectives, and which flags have no effect, with a kernel or
+// for want of one.
+func (s *Session) NotesOnKernels(collectives ...string) (notes []string) {
+	c := &s.Config
+	for _, name := range collectives {
+		switch {
+		case c.KernelFile != "":
+			notes = append(notes, s.noteOnUserKernel(name))
+		case c.Implementation > 0:
+			notes = append(notes, c.noteOnBuiltIn(name))
+		}
+	}
+	if c.Kernel == "" && c.Blocks != defaultBlocks {
+		notes = append(notes, "-V applies only to a kernel, as of -D, so it has no effect.")
+	}
+	if c.Kernel != "" && c.CTAPolicy != nil {
+		notes = append(notes, "-x applies only to NCCL's own collectives, so it has no effect.")
 	}
 	return notes
 }

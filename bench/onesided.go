@@ -97,9 +97,10 @@ func (s *Session) setUpOneSided() error {
 }
 
 // fence follows a fill or a check of the buffers. A put does not wait for its peer to be ready, so with -H no rank
-// may go on until every rank is done with its buffers. Without -H it does nothing.
+// may go on until every rank is done with its buffers. A kernel that lacks a barrier does not wait either, and the
+// fence leaves that fault to the checks that can name it. For NCCL's own collectives it does nothing.
 func (s *Session) fence() error {
-	if s.Config.OneSided == 0 {
+	if s.Config.OneSided == 0 && s.Config.Kernel == "" {
 		return nil
 	}
 	return Barrier(s.Job)

@@ -140,15 +140,21 @@ func (s *Session) Where(rank int) string {
 	return fmt.Sprintf("rank %d on %s (GPU %d)", ranks[rank].Rank, ranks[rank].Host, ranks[rank].Device)
 }
 
+// machineAdvice follows wrong data that the machine may be to blame for.
+const machineAdvice = `"ncclbench burn" checks every operation, "ncclbench locate" tests the GPUs in pairs, ` +
+	`and "ncclbench doctor" checks the machine`
+
 func (s *Session) complainOfWrongData(row results.Row, placement string, wrong results.Mismatch) {
 	if wrong.Call != "" { // the mismatch names its own operation, which need not be the row's
 		s.Complain("%s has wrong data%s", s.Where(wrong.Rank), wrong.Origin())
 		return
 	}
-	s.Complain("%s has wrong data after %s of %s, %s %s, %s\n"+
-		"element %d of its %s should be %s, and is %s%s\n"+
-		`"ncclbench burn" checks every operation, "ncclbench locate" tests the GPUs in pairs, `+
-		`and "ncclbench doctor" checks the machine`,
-		s.Where(wrong.Rank), s.records.current.Collective, units.Bytes(row.Size), row.Type, row.Op, placement,
-		wrong.Index, wrong.Region, wrong.Want, wrong.Got, wrong.Origin())
+	operation := fmt.Sprintf("%s of %s, %s %s, %s",
+		s.records.current.Collective, units.Bytes(row.Size), row.Type, row.Op, placement)
+	if s.Config.Kernel != "" {
+		s.complainOfKernel(operation, wrong)
+		return
+	}
+	s.Complain("%s has wrong data after %s\n%s%s\n%s",
+		s.Where(wrong.Rank), operation, wrong.Element(), wrong.Origin(), machineAdvice)
 }

@@ -56,6 +56,8 @@ type Session struct {
 	notes []string
 	// windows is set if the buffers have really become symmetric windows.
 	windows bool
+	// kernelFile describes the kernel of --kernel.
+	kernelFile backend.KernelFile
 
 	// setupUs is how long the slowest process took to create its communicators.
 	setupUs float64

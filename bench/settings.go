@@ -86,6 +86,8 @@ func (c *Config) Table() Table {
 			Help: "with -R 2, build the collective from one-sided puts and waits, on `N` contexts"},
 		{Topic: TopicNCCL, Name: "device_implementation", Letter: "D", Field: &c.Implementation, Most: many,
 			Help: "with -R 2, run built-in kernel `N` in place of NCCL: 1 to 4 for allreduce, 1 or 2 for alltoall"},
+		{Topic: TopicNCCL, Name: "kernel", Field: &c.KernelFile,
+			Help: "run your own kernel in place of NCCL, from a CUDA source `file` or a cubin"},
 		{Topic: TopicNCCL, Name: "device_cta_count", Letter: "V", Field: &c.Blocks,
 			Default: defaultBlocks, Least: 1, Most: backend.MostBlocks,
 			Help: "launch a kernel with `N` blocks of 512 threads"},

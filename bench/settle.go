@@ -37,7 +37,7 @@ func (c *Config) Settle() error {
 	// Each check may rely on those before it. The limits, for one, are looked for among sizes that are known to end.
 	checks := []func() error{
 		c.Table().CheckRanges, c.checkNames, c.checkLoad, c.Traffic.check,
-		c.checkSizes, c.checkTiming, c.checkModes, c.checkKernel, c.checkRowCount, c.checkLimits,
+		c.checkSizes, c.checkTiming, c.checkModes, c.checkUserKernel, c.checkKernel, c.checkRowCount, c.checkLimits,
 	}
 	for _, check := range checks {
 		if err := check(); err != nil {

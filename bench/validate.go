@@ -49,6 +49,9 @@ func (s *sampler) validate(o operation, round int, found *findings) error {
 	if _, err := s.Backend.Run(batch); err != nil {
 		return err
 	}
+	if s.Config.Kernel != "" {
+		return s.inspectKernel(o, round, plan, found)
+	}
 	if err := s.inspect(plan, found); err != nil {
 		return err
 	}

@@ -54,8 +54,8 @@ func Prepare(w Workload, c *Config, job Job, layout Layout) (Needs, error) {
 		return Needs{}, Refusef("-H applies only to a sweep")
 	}
 	c.settleKernel()
-	if c.Kernel != "" && w.Kind() != results.KindSweep {
-		return Needs{}, Refusef("%s applies only to a sweep", c.kernelFlag())
+	if c.Kernel != "" && w.Kind() != results.KindSweep && w.Kind() != results.KindBurn {
+		return Needs{}, Refusef("%s applies only to a sweep or a burn", c.kernelFlag())
 	}
 	if err := w.Table().CheckRanges(); err != nil {
 		return Needs{}, err

@@ -17,6 +17,9 @@ enum { NB_CUDA_NOT_READY = 600, NB_NCCL_IN_PROGRESS = 7, NB_FLOAT32 = 7, NB_SUM 
 #define NB_NCCL_MAGIC 0xcafebeef
 enum { NB_WINDOW_SYMMETRIC = 1 };
 
+// CU_STREAM_NON_BLOCKING.
+enum { NB_STREAM_NON_BLOCKING = 1 };
+
 // ncclConfig_t as far as NCCL 2.31's numRmaSig. NCCL reads as much of it as both sides know.
 typedef struct {
   size_t size;
@@ -78,6 +81,7 @@ typedef struct { int count, peer, signal, context; } nb_signals; // ncclWaitSign
   X(NB_REQUIRED, cuModuleLoadData, nb_handle *, const void *) \
   X(NB_REQUIRED, cuModuleUnload, nb_handle) \
   X(NB_REQUIRED, cuModuleGetFunction, nb_handle *, nb_handle, const char *) \
+  X(NB_REQUIRED, cuFuncGetAttribute, int *, int, nb_handle) \
   X(NB_REQUIRED, cuLaunchKernel, nb_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     nb_handle, void **, void **) \
   X(NB_REQUIRED, cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, nb_handle, int, size_t) \
@@ -117,6 +121,8 @@ typedef struct { int count, peer, signal, context; } nb_signals; // ncclWaitSign
   X(NB_OPTIONAL, ncclPutSignal, nb_address, size_t, int, int, nb_handle, size_t, int, int, unsigned, \
     nb_handle, nb_handle) \
   X(NB_OPTIONAL, ncclWaitSignal, int, nb_signals *, nb_handle, nb_handle) \
+  X(NB_OPTIONAL, ncclDevCommCreate, nb_handle, const void *, void *) \
+  X(NB_OPTIONAL, ncclDevCommDestroy, nb_handle, const void *) \
   X(NB_OPTIONAL, ncclRedOpCreatePreMulSum, int *, void *, int, int, nb_handle) \
   X(NB_OPTIONAL, ncclRedOpDestroy, int, nb_handle) \
   X(NB_OPTIONAL, ncclMemAlloc, nb_address *, size_t) \

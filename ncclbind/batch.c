@@ -369,6 +369,8 @@ int nb_step(nb_team *t, nb_call *calls, int count, nb_choice *choice, int loads)
   // The tuner cannot tell the ranks apart, so no team may still be at the step before.
   TRY(nb_meet(t));
   if (aborted(t)) return nb_fail_team(t, "aborted");
+  // A team of one rank does not switch contexts as it issues, and this thread may have worked for another since.
+  CUDA(t->ranks, cuCtxSetCurrent, t->ranks->context);
   nb_steer(choice);
   TRY(create_reductions(t, calls, count));
   TRY(issue(t, &(nb_batch){.calls = count, .strides = 1, .loads = loads}, calls, 0, 1));

@@ -3,8 +3,8 @@
 
 #include "core.h"
 
-// CU_STREAM_NON_BLOCKING, CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT and CUBLAS_OP_N.
-enum { STREAM_NON_BLOCKING = 1, COMPUTE_64F = 70, DEFAULT_ALGORITHM = -1, NOT_TRANSPOSED = 0 };
+// CUBLAS_COMPUTE_64F, CUBLAS_GEMM_DEFAULT and CUBLAS_OP_N.
+enum { COMPUTE_64F = 70, DEFAULT_ALGORITHM = -1, NOT_TRANSPOSED = 0 };
 
 static int blas_failed(nb_team *t, const nb_rank *r, const char *call, int status) {
   snprintf(t->failure, sizeof t->failure,
@@ -24,7 +24,7 @@ int nb_prepare_loads(nb_team *t) {
   EACH_RANK(r) {
     nb_load *l = &r->load;
     CUDA(r, cuCtxSetCurrent, r->context);
-    CUDA(r, cuStreamCreate, &l->stream, STREAM_NON_BLOCKING);
+    CUDA(r, cuStreamCreate, &l->stream, NB_STREAM_NON_BLOCKING);
     CUDA(r, cuMemAlloc_v2, &l->memory, l->bytes[0] + l->bytes[1] + l->bytes[2]);
     if (!l->blas) continue;
     BLAS(r, cublasCreate_v2, &l->handle);

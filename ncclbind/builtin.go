@@ -149,7 +149,7 @@ func (g *GPUs) peerAddresses(t team, window C.nb_handle) ([]uint64, error) {
 // obstacleToPeers says why some local rank's loads and stores cannot reach all ranks' windows.
 func (g *GPUs) obstacleToPeers() error {
 	for _, d := range g.devices {
-		if g.driver.computeMajors[d.Index] < direct.OldestGPU {
+		if g.driver.archs[d.Index]/10 < direct.OldestGPU {
 			return fmt.Errorf("a kernel needs a GPU of sm_70 or later, and GPU %d (%s) is older", d.Index, d.Name)
 		}
 	}

@@ -26,6 +26,14 @@ typedef struct {
   nb_address memory;
 } nb_load;
 
+// What it takes to delay a rank: the kernels of internal/delay, and the stream, memory and launch of the crowd.
+typedef struct {
+  nb_handle hold_up, crowd, stream;
+  nb_address memory;
+  size_t flag_bytes;
+  unsigned blocks, threads;
+} nb_delay;
+
 // One rank's device state.
 typedef struct {
   int ordinal; // the CUDA device
@@ -42,6 +50,8 @@ typedef struct {
   nb_handle splits[NB_MOST_SPLITS]; // NULL where the rank is in none of a split's communicators
   int split_count;
   nb_load load;
+  nb_delay delay;
+  const void *device_comm; // the ncclDevComm of the user's kernel, or NULL
   nb_handle kernel_modules[NB_MOST_MODULES];
   int kernel_module_count;
   nb_address barrier; // where the built-in kernels meet
@@ -121,7 +131,7 @@ typedef struct {
   char name[256];
   unsigned char uuid[16];
   int domain, bus, slot; // its PCI address
-  int major;             // of its compute capability
+  int major, minor;      // its compute capability
   int integrated;        // set if it uses the host's memory
 } nb_device;
 
@@ -208,6 +218,14 @@ typedef struct {
 // nb_load_module loads PTX or a cubin, which nb_release unloads.
 int nb_load_module(nb_team *t, const void *image, nb_handle *module);
 int nb_find_function(nb_team *t, nb_handle module, const char *name, nb_handle *function);
+int nb_count_multiprocessors(nb_team *t, int *count);
+
+// The most threads that a function's block can have, and the registers that each thread takes.
+typedef struct {
+  int threads, registers;
+} nb_limits;
+
+int nb_limits_of(nb_team *t, nb_handle function, nb_limits *limits);
 // nb_resident_blocks gives how many blocks of a kernel the GPU holds at once, for the type that takes most room.
 int nb_resident_blocks(nb_team *t, const nb_kernel *k, int *blocks);
 
@@ -224,6 +242,23 @@ int nb_peer_addresses(nb_team *t, nb_handle window, int ranks, nb_address *addre
 int nb_has_multimem(nb_team *t, int *supported);
 // nb_multimem_address gives the address of all copies of a window at once. A communicator's first call is collective.
 int nb_multimem_address(nb_team *t, nb_handle window, nb_address *address);
+
+// ---- userkernel.c
+
+// nb_create_device_comms makes an ncclDevComm the last argument of each rank's kernel. nb_disconnect destroys them.
+int nb_create_device_comms(nb_team *t, const void *requirements, nb_kernel *kernels);
+
+// ---- delay.c, whose first three functions serve the team's first rank
+
+// nb_prepare_delay gives the crowd its stream, its memory, and so many blocks for each multiprocessor.
+int nb_prepare_delay(nb_team *t, int blocks_each, size_t bytes);
+// nb_hold_up keeps the rank's stream busy.
+int nb_hold_up(nb_team *t, uint64_t nanoseconds);
+// nb_crowd slows down the kernel that the rank is running after the given nanoseconds.
+int nb_crowd(nb_team *t, uint64_t after, uint64_t nanoseconds);
+// nb_await_crowds returns when no rank's crowd is left. A crowd waits for nothing, so that is soon.
+int nb_await_crowds(nb_team *t);
+int nb_release_delay(nb_team *t, nb_rank *r);
 
 // ---- beside.c
 

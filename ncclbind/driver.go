@@ -27,8 +27,8 @@ type Driver struct {
 	Devices []backend.Device
 
 	api *C.nb_cuda
-	// computeMajors holds the major number of each device's compute capability: 9 for an H100.
-	computeMajors []int
+	// archs holds each device's compute capability: 90 for an H100.
+	archs []int
 }
 
 // OpenDriver loads and starts the CUDA driver. It creates no context.
@@ -62,7 +62,7 @@ func openDriver(name string) (*Driver, error) {
 		if err := t.err(C.nb_describe(t.c, C.int(index), &info)); err != nil {
 			return nil, fmt.Errorf("GPU %d does not answer: %w", index, err)
 		}
-		d.computeMajors = append(d.computeMajors, int(info.major))
+		d.archs = append(d.archs, int(10*info.major+info.minor))
 		d.Devices = append(d.Devices, deviceOf(index, &info))
 	}
 	return d, nil

@@ -22,6 +22,7 @@ var featureSince = map[backend.Feature]results.Version{
 	backend.NullStream:        0,
 	backend.SoloFP8Scaling:    0,
 	backend.WindowAverages:    0,
+	backend.Slowing:           0,
 	backend.AggregatedSends:   20800,
 	backend.Graphs:            20900,
 	backend.Finalizing:        21400,
@@ -82,7 +83,8 @@ func hasSymbols(nccl *C.nb_nccl, feature backend.Feature) bool {
 	case backend.OneSided:
 		return nccl.ncclPutSignal != nil && nccl.ncclWaitSignal != nil
 	case backend.PeerPointers:
-		return nccl.ncclGetPeerDevicePointer != nil && nccl.ncclMemAlloc != nil && nccl.ncclMemFree != nil
+		return nccl.ncclGetPeerDevicePointer != nil && nccl.ncclMemAlloc != nil && nccl.ncclMemFree != nil &&
+			nccl.ncclDevCommCreate != nil && nccl.ncclDevCommDestroy != nil
 	case backend.Multimem:
 		return nccl.ncclGetLsaMultimemDevicePointer != nil && nccl.ncclCommQueryProperties != nil
 	case backend.Splitting:
@@ -113,7 +115,7 @@ func (g *GPUs) obstacleTo(feature backend.Feature) error {
 		}
 	case "f8e4m3", "f8e5m2":
 		for _, d := range g.devices {
-			if g.driver.computeMajors[d.Index] < 9 {
+			if g.driver.archs[d.Index] < 90 {
 				return fmt.Errorf("%s needs a GPU of sm_90 or later, and GPU %d (%s) is older", feature, d.Index, d.Name)
 			}
 		}
@@ -134,6 +136,8 @@ func (g *GPUs) obstacleTo(feature backend.Feature) error {
 		return g.obstacleToPeers()
 	case backend.Multimem:
 		return g.obstacleToMultimem()
+	case backend.Slowing:
+		return g.obstacleToSlowing()
 	case backend.SoloFP8Scaling:
 		// NCCL's kernel for one rank is compiled without the 8-bit floats, in 2.24 to 2.30 at least.
 		return fmt.Errorf("NCCL rejects %s", feature)

@@ -16,6 +16,7 @@ import (
 	"ncclbench/bench/backend"
 	"ncclbench/ncclbind/internal/kernels"
 	"ncclbench/ncclbind/internal/quiet"
+	"ncclbench/ncclbind/internal/userkernel"
 )
 
 // GPUs is the backend that runs on NCCL. Package backend says what each of its methods does.
@@ -43,6 +44,8 @@ type GPUs struct {
 	kernels [][]C.nb_kernel
 	// kernelsAborted is the flag that ends the built-in kernels' waiting. It is nil until one is loaded.
 	kernelsAborted atomic.Pointer[int32]
+	// userKernels has what ReadKernel has made of the user's file, for each compute capability.
+	userKernels map[int]*userkernel.Kernel
 	// choice is what Steer has chosen, in C's memory.
 	choice *C.nb_choice
 	// inUse is held while the ranks are in use, so that Abort does not free them meanwhile.

@@ -5,6 +5,8 @@
 
 // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT.
 enum { ATTRIBUTE_MULTIPROCESSORS = 16 };
+// CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK and CU_FUNC_ATTRIBUTE_NUM_REGS.
+enum { FUNCTION_MOST_THREADS = 0, FUNCTION_REGISTERS = 4 };
 
 int nb_load_module(nb_team *t, const void *image, nb_handle *module) {
   nb_rank *r = t->ranks;
@@ -22,12 +24,27 @@ int nb_find_function(nb_team *t, nb_handle module, const char *name, nb_handle *
   return 0;
 }
 
-int nb_resident_blocks(nb_team *t, const nb_kernel *k, int *blocks) {
+int nb_count_multiprocessors(nb_team *t, int *count) {
   nb_rank *r = t->ranks;
-  int device, multiprocessors;
+  int device;
   CUDA(r, cuCtxSetCurrent, r->context);
   CUDA(r, cuDeviceGet, &device, r->ordinal);
-  CUDA(r, cuDeviceGetAttribute, &multiprocessors, ATTRIBUTE_MULTIPROCESSORS, device);
+  CUDA(r, cuDeviceGetAttribute, count, ATTRIBUTE_MULTIPROCESSORS, device);
+  return 0;
+}
+
+int nb_limits_of(nb_team *t, nb_handle function, nb_limits *limits) {
+  nb_rank *r = t->ranks;
+  CUDA(r, cuCtxSetCurrent, r->context);
+  CUDA(r, cuFuncGetAttribute, &limits->threads, FUNCTION_MOST_THREADS, function);
+  CUDA(r, cuFuncGetAttribute, &limits->registers, FUNCTION_REGISTERS, function);
+  return 0;
+}
+
+int nb_resident_blocks(nb_team *t, const nb_kernel *k, int *blocks) {
+  nb_rank *r = t->ranks;
+  int multiprocessors;
+  TRY(nb_count_multiprocessors(t, &multiprocessors));
   *blocks = INT_MAX;
   for (int type = 0; type < NB_TYPES; type++) {
     int on_each;

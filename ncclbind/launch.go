@@ -23,9 +23,16 @@ func (g *GPUs) LoadKernels(kernels []backend.Kernel) error {
 		for local := range loaded {
 			loaded[local].blocks = C.uint(kernel.Blocks)
 		}
-		if err := g.loadBuiltIn(kernel, loaded); err != nil {
+		load := g.loadBuiltIn
+		if kernel.Name == backend.FromFile {
+			load = g.loadUserKernel
+		}
+		if err := load(kernel, loaded); err != nil {
 			return err
 		}
+	}
+	if err := g.loadDelays(); err != nil {
+		return err
 	}
 	// Nothing collective follows, so a process that refuses leaves no other waiting.
 	for i, kernel := range kernels {

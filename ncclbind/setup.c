@@ -10,9 +10,8 @@ enum {
   ATTRIBUTE_SLOT = 34,
   ATTRIBUTE_DOMAIN = 50,
   ATTRIBUTE_MAJOR = 75,
+  ATTRIBUTE_MINOR = 76,
 };
-// CU_STREAM_NON_BLOCKING.
-enum { STREAM_NON_BLOCKING = 1 };
 // This is results.RegisterSymmetric. Any other registration but 0 is local.
 enum { REGISTER_WINDOW = 2 };
 
@@ -34,6 +33,7 @@ int nb_describe(nb_team *t, int ordinal, nb_device *d) {
   CUDA(NULL, cuDeviceGetAttribute, &d->bus, ATTRIBUTE_BUS, device);
   CUDA(NULL, cuDeviceGetAttribute, &d->slot, ATTRIBUTE_SLOT, device);
   CUDA(NULL, cuDeviceGetAttribute, &d->major, ATTRIBUTE_MAJOR, device);
+  CUDA(NULL, cuDeviceGetAttribute, &d->minor, ATTRIBUTE_MINOR, device);
   CUDA(NULL, cuDeviceGetAttribute, &d->integrated, ATTRIBUTE_INTEGRATED, device);
   return 0;
 }
@@ -51,7 +51,7 @@ int nb_attach(nb_team *t, int null_stream) {
     CUDA(r, cuDeviceGet, &device, r->ordinal);
     CUDA(r, cuDevicePrimaryCtxRetain, &r->context, device);
     CUDA(r, cuCtxSetCurrent, r->context);
-    if (!null_stream) CUDA(r, cuStreamCreate, &r->stream, STREAM_NON_BLOCKING);
+    if (!null_stream) CUDA(r, cuStreamCreate, &r->stream, NB_STREAM_NON_BLOCKING);
   }
   return 0;
 }
@@ -181,6 +181,7 @@ static int release_rank(nb_team *t, nb_rank *r) {
   }
   if (r->barrier) NCCL(r, ncclMemFree, r->barrier);
   TRY(nb_release_load(t, r));
+  TRY(nb_release_delay(t, r));
   if (r->scratch) CUDA(r, cuMemFree_v2, r->scratch);
   if (r->tallies) CUDA(r, cuMemFree_v2, r->tallies);
   for (size_t i = 0; i < r->event_count; i++) CUDA(r, cuEventDestroy_v2, r->events[i]);
@@ -204,6 +205,8 @@ int nb_disconnect(nb_team *t, int registration) {
   EACH_RANK(r) {
     if (!r->comm) continue;
     CUDA(r, cuCtxSetCurrent, r->context);
+    if (r->device_comm) NCCL(r, ncclDevCommDestroy, r->comm, r->device_comm);
+    r->device_comm = NULL;
     for (int i = 0; i < 2; i++) {
       if (!r->registrations[i]) continue;
       if (registration == REGISTER_WINDOW) NCCL(r, ncclCommWindowDeregister, r->comm, r->registrations[i]);

@@ -73,7 +73,7 @@ func (s *teamStream) run(bursts []backend.Burst) error {
 			return err
 		}
 	}
-	if err := s.team.wait(); err != nil {
+	if err := s.awaitRest(); err != nil {
 		return err
 	}
 	return s.team.err(C.nb_await_loads(s.team.c))
@@ -82,13 +82,19 @@ func (s *teamStream) run(bursts []backend.Burst) error {
 // enqueueBurst enqueues the fills of all a burst's operations, then their calls, and then their checks.
 func (s *teamStream) enqueueBurst(burst backend.Burst) error {
 	began := time.Now()
+	if err := s.holdUpIfLate(burst); err != nil {
+		return err
+	}
 	err := s.eachPart(burst, func(_, local int, part backend.Part) error { return s.fill(local, part.Before) })
 	if err != nil {
 		return err
 	}
-	if burst.Graph {
+	switch {
+	case burst.Graph:
 		err = s.playAsGraph(burst.Steps)
-	} else {
+	case burst.Delay.Kind == backend.Slowed:
+		err = s.enqueueSlowed(burst.Steps, burst.Delay.Rank)
+	default:
 		err = s.enqueueSteps(burst.Steps)
 	}
 	if err != nil {

@@ -111,8 +111,17 @@ func (e BurnError) Where() string {
 	add(e.InPlace, "in place")
 	add(e.Grouped, "in a group")
 	add(e.Graph, "in a graph")
+	text += e.Delay()
 	add(e.Algorithm != "", "by "+e.Algorithm+"/"+e.Protocol)
 	return text
+}
+
+// Delay is ", with one rank starting late" or the like, or empty if no rank of the burst was delayed.
+func (e BurnError) Delay() string {
+	if e.Suggests() == "" {
+		return ""
+	}
+	return e.Origin()
 }
 
 // What tells of the wrong data.

@@ -149,6 +149,11 @@ type Mismatch struct {
 const (
 	TimedBatch = "timed"
 	CheckBatch = "check"
+	// The rest test a kernel's barriers: one rank starts late, one is slowed down inside the kernel, or several
+	// operations follow each other on the same memory.
+	LateBatch       = "late"
+	SlowedBatch     = "slowed"
+	BackToBackBatch = "back-to-back"
 )
 
 // Element says what is wrong: "element 7 of its output should be 2, and is 3".
@@ -161,10 +166,25 @@ func (m Mismatch) Origin() string {
 	if m.Call != "" {
 		return fmt.Sprintf(", in operation %d of the step, the %s", m.Operation, m.Call)
 	}
-	if m.Batch == "" {
+	switch m.Batch {
+	case "":
 		return ""
+	case LateBatch:
+		return ", with one rank starting late"
+	case SlowedBatch:
+		return ", with one rank slowed down"
 	}
 	return fmt.Sprintf(", in operation %d of the %s batch", m.Operation, m.Batch)
+}
+
+// Suggests names the fault of a kernel that the mismatch's batch is there to show, and is empty for any other batch.
+// In a sweep, the kernel has passed the same operation with its ranks in step.
+func (m Mismatch) Suggests() string {
+	return map[string]string{
+		LateBatch:       "a missing opening barrier",
+		SlowedBatch:     "a missing closing barrier",
+		BackToBackBatch: "a race between one launch and the next",
+	}[m.Batch]
 }
 
 // Traffic gives the bytes that each rank moves in one operation, indexed by rank.

@@ -50,6 +50,12 @@ type Settings struct {
 // BuiltInKernel is the Settings.Kernel of ncclbench's own kernel for a value of -D.
 func BuiltInKernel(number int) string { return fmt.Sprint("built-in -D ", number) }
 
+// UserKernel is the Settings.Kernel of the user's own kernel, given its file's name and its digest.
+func UserKernel(file, digest string) string { return file + " " + ShortDigest(digest) }
+
+// ShortDigest is as much of a kernel's digest as people need to tell kernels apart.
+func ShortDigest(digest string) string { return fmt.Sprintf("%.12s", digest) }
+
 // The values of Settings.Average: which of the ranks' times is reported.
 const (
 	AverageRankZero = iota

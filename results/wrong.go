@@ -18,5 +18,9 @@ func (r Row) WhereWrong(m *Measurement) string {
 	case r.Stage != nil:
 		return r.Op + " of " + units.Count(r.Size, "rank")
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s of %s %s", units.Bytes(r.Size), r.Type, strings.TrimSuffix(r.Op, "none")))
+	where := strings.TrimSpace(fmt.Sprintf("%s of %s %s", units.Bytes(r.Size), r.Type, strings.TrimSuffix(r.Op, "none")))
+	if len(m.Mismatches) > 0 && m.Mismatches[0].Suggests() != "" {
+		where += ", in a check that suggests " + m.Mismatches[0].Suggests()
+	}
+	return where
 }

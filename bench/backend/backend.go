@@ -41,6 +41,9 @@ type Backend interface {
 	Allocate(bytes [2]int64) error
 	// Load readies each rank to compute beside its operations, for Batch.Loads and Step.Loads. It follows Attach.
 	Load(Load) error
+	// ReadKernel reads or compiles the user's kernel for some types, which are named as -d names them. It needs the
+	// feature PeerPointers, and may return an Unusable.
+	ReadKernel(path string, types []string) (KernelFile, error)
 	// LoadKernels readies the kernels that calls with the verb Launch will run. Every process calls it once, when the
 	// buffers have become symmetric windows. It needs the feature PeerPointers, and may return an Unusable.
 	LoadKernels([]Kernel) error

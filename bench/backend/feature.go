@@ -41,6 +41,8 @@ const (
 	// Multimem stands for loads and stores that the NVLink switch carries out on all ranks' windows at once. It too
 	// shows only after Allocate.
 	Multimem Feature = "multimem"
+	// Slowing is what gives the delay Slowed its effect. Whether it can have any shows only after LoadKernels.
+	Slowing Feature = "a way to slow a rank down inside a kernel"
 )
 
 // Calls that make and end communicators.

@@ -8,7 +8,27 @@ type Burst struct {
 	Steps []Step
 	// Graph runs the steps as a CUDA graph.
 	Graph bool
+	// Delay puts one rank out of step with the others. It is for a burst of launches that is no graph.
+	Delay Delay
 }
+
+// A Delay holds up one rank, which is numbered within the group. Its zero value is none.
+type Delay struct {
+	Kind DelayKind
+	Rank int
+}
+
+// A DelayKind says where a rank is held up.
+type DelayKind int
+
+// The kinds of delay.
+const (
+	Undelayed DelayKind = iota
+	// Late starts the rank's fills, and so its kernels, well after the other ranks have started their kernels.
+	Late
+	// Slowed makes the rank's kernel of the last step run far more slowly than the others'.
+	Slowed
+)
 
 // A Step is operations that are issued together: their calls of one stage form one NCCL group.
 type Step struct {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"ncclbench/bench"
 	"ncclbench/bench/backend"
@@ -73,9 +74,13 @@ func (f *findings) addError(place int, e results.BurnError) {
 	}
 }
 
+// delayedBatches has the Batch on record for a burst with each kind of delay.
+var delayedBatches = map[backend.DelayKind]string{backend.Late: results.LateBatch, backend.Slowed: results.SlowedBatch}
+
 // errorOf adds to a mismatch what is known of its operation. Process 0 adds the host and the GPU later.
 func errorOf(o *operation, chosen backend.Choices, mismatch results.Mismatch) results.BurnError {
 	mismatch.Operation = int64(o.number)
+	mismatch.Batch = delayedBatches[o.delay]
 	e := results.BurnError{
 		Mismatch:   mismatch,
 		Burst:      o.burst,
@@ -121,6 +126,7 @@ func traitsOf(e results.BurnError) (traits []string) {
 	addIf(e.InPlace, "in place")
 	addIf(e.Grouped, "in a group")
 	addIf(e.Graph, "in a graph")
+	addIf(e.Delay() != "", strings.TrimPrefix(e.Delay(), ", "))
 	return traits
 }
 

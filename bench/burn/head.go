@@ -18,6 +18,7 @@ func (b *burner) writeHead() error {
 	if err := b.Observer.Describe(run); err != nil {
 		return err
 	}
+	run.Notes = append(run.Notes, b.NotesOnKernels(run.Burn.Collectives...)...)
 	run.Notes = append(run.Notes, b.gaps(run.Context)...)
 	b.tally.ranks = run.Context.Ranks
 	return bench.OnFirst(b.Job, func() error { return b.WriteHead(run) })
@@ -64,7 +65,7 @@ func (b *burner) gaps(context results.Context) (notes []string) {
 	}
 	if why := b.Lacks(backend.Steering); why != "" {
 		notef("Only NCCL's default algorithm and protocol for each size are covered: %s.", why)
-	} else if tuner := context.Env["NCCL_TUNER_PLUGIN"]; tuner != "" {
+	} else if tuner := context.Env["NCCL_TUNER_PLUGIN"]; tuner != "" && b.Config.Kernel == "" {
 		notef("NCCL_TUNER_PLUGIN=%s is not used: a burn chooses the algorithms itself.", tuner)
 	}
 	if b.mix.whyNoGraphs != "" {

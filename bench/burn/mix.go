@@ -30,6 +30,9 @@ const (
 	roundingSumSizes = 4
 	// mostRoundingSumBytes bounds those sizes, as all of a digest's threads add to one word.
 	mostRoundingSumBytes = 16 << 20
+	// With a kernel, two bursts in every delayEvery have a delayed rank: in one it starts late, and in the next it is
+	// slowed down. Neither is ever a graph. Each takes a millisecond or two longer.
+	delayEvery, lateAt, slowedAt = 8, 2, 3
 )
 
 // A mix makes the bursts. Each follows from the seed and its number alone, and is the same on every process.
@@ -97,6 +100,8 @@ type operation struct {
 	burst, number int
 	// grouped is set if it shares an NCCL group with others, and graph if its burst is a CUDA graph.
 	grouped, graph bool
+	// delay is that of its burst.
+	delay backend.DelayKind
 }
 
 // A round is the bursts between two looks at the results.
@@ -145,7 +150,7 @@ type burstMaker struct {
 
 // add appends steps that are filled together, run back to back, and checked together.
 func (b *burstMaker) add(steps []step, asGraph bool) {
-	burst := backend.Burst{Graph: asGraph}
+	burst := backend.Burst{Graph: asGraph, Delay: b.delayOf(b.number)}
 	for _, step := range steps {
 		made := backend.Step{Turn: step.turn, Usual: step.usual}
 		if !asGraph {
@@ -162,11 +167,23 @@ func (b *burstMaker) add(steps []step, asGraph bool) {
 				number:  b.count,
 				grouped: len(step.requests) > 1,
 				graph:   asGraph,
+				delay:   burst.Delay.Kind,
 			})
 		}
 		burst.Steps = append(burst.Steps, made)
 	}
 	b.round.bursts = append(b.round.bursts, burst)
+}
+
+// delayOf says which rank is delayed in the burst of a number, so that a kernel's missing barrier shows. The ranks take
+// turns.
+func (m *mix) delayOf(number int) backend.Delay {
+	ranks := m.session.FewestRanks()
+	if m.session.Config.Kernel == "" || ranks == 1 {
+		return backend.Delay{}
+	}
+	kinds := [delayEvery]backend.DelayKind{lateAt: backend.Late, slowedAt: backend.Slowed}
+	return backend.Delay{Kind: kinds[number%delayEvery], Rank: number / delayEvery % ranks}
 }
 
 // backendOperation gives a plan as a backend streams it, with the corruption of --inject where that strikes.

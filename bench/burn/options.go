@@ -78,7 +78,7 @@ func (b *Burn) Prepare(c *bench.Config, _ bench.Job, _ bench.Layout) (bench.Need
 	}
 	// The buffers stay NCCL's own, not plain ones, so that the graphs also test the paths of registered buffers.
 	return bench.Needs{
-		Steering:            true,
+		Steering:            c.Kernel == "",
 		SideBySide:          4, // so that the largest operations run back to back, and in groups too
 		KeepNamedReductions: true,
 	}, nil

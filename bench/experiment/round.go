@@ -47,7 +47,7 @@ func (e *Experiment) runVariant(job *launcher.Job, v *Variant, round int, on foc
 		e.warnf("%s failed %s: %s", v.Name, when, ended.Text)
 		err = records.Fail(records.mark(v.Spec.Unstarted()), ended.Headline())
 	}
-	return errors.Join(err, records.Close(), v.checkLibrary())
+	return errors.Join(err, records.Close(), v.checkLibrary(), v.checkKernel())
 }
 
 // describeVariants says, after the first round, what each variant really ran with.

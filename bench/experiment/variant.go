@@ -59,6 +59,22 @@ func (v *Variant) checkLibrary() error {
 	return nil
 }
 
+// checkKernel makes sure that all of the variant's runs had one and the same kernel, which each round reads anew.
+func (v *Variant) checkKernel() error {
+	first := ""
+	for _, run := range v.runs.Runs {
+		switch kernel := run.Settings.Kernel; {
+		case len(run.Rows) == 0:
+		case first == "":
+			first = kernel
+		case kernel != first:
+			return fmt.Errorf("%s ran the kernel %s at first, and now %s\n"+
+				"its runs cannot be pooled; start again once the file has stopped changing", v.Name, first, kernel)
+		}
+	}
+	return nil
+}
+
 // notes lists the workers' warnings and remarks, each once.
 func (v Variant) notes() (notes []string) {
 	for _, run := range v.runs.Runs {

@@ -2,9 +2,12 @@ package run
 
 import (
 	"encoding/json"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"ncclbench/bench"
 	"ncclbench/launcher"
 	"ncclbench/results"
 	"ncclbench/results/nccllog"
@@ -89,4 +92,31 @@ func explainFailure(f launcher.Failure) string {
 		return f.Text + "\nNCCL's logs: " + units.Abridge(t.logs, mostLogsNamed)
 	}
 	return f.Text
+}
+
+// kernelFault matches the errors with which CUDA ends a kernel for what the kernel itself did.
+var kernelFault = regexp.MustCompile(`CUDA_ERROR_(ILLEGAL_ADDRESS|MISALIGNED_ADDRESS|ILLEGAL_INSTRUCTION|ASSERT|` +
+	`INVALID_ADDRESS_SPACE|INVALID_PC|HARDWARE_STACK_ERROR|LAUNCH_FAILED)`)
+
+// explainKernelFailure gives the account of a job in which the user's kernel faulted, or hung on all ranks. NCCL and the
+// links are then not the first suspects. It is empty for any other failure.
+func explainKernelFailure(f launcher.Failure, kernel bench.KernelPath) string {
+	i := slices.IndexFunc(f.Processes, func(p launcher.Process) bool { return p.Index == f.Cause })
+	if kernel == "" || i < 0 || f.Processes[i].Phase.Collective == "" {
+		return ""
+	}
+	cause := f.Processes[i]
+	const ruleOutMachine = "to rule the machine out, run the same command without --kernel"
+	switch {
+	case f.Kind == launcher.Error && kernelFault.MatchString(cause.Error):
+		return fmt.Sprintf("the kernel of --kernel %s faulted during %s, on %s\n%s\n"+
+			"check its bounds and alignment, and that it asks in devCommRequirements for any multimem or GIN "+
+			"that it uses; compute-sanitizer finds the line\n%s",
+			kernel, cause.Phase, cause.Host, cause.Error, ruleOutMachine)
+	case f.Kind == launcher.Deadline && cause.Status != launcher.Stopped:
+		return fmt.Sprintf("the kernel of --kernel %s did not end: %s\n"+
+			"every thread of every block must reach each barrier, as often on each rank, even if it has no work\n"+
+			"%s; if the kernel is only slow, -T allows more time", kernel, f.Headline, ruleOutMachine)
+	}
+	return ""
 }

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ncclbench/bench"
 	"ncclbench/bench/backend"
 	"ncclbench/launcher"
 	"ncclbench/ncclbind/capture"
@@ -22,6 +24,8 @@ const stopTime = 2 * time.Second
 type failureHandler struct {
 	Hooks
 	out *Outputs
+	// kernel is the file of --kernel, if any.
+	kernel bench.KernelPath
 	// unstarted is put on record if the job fails while no run is open.
 	unstarted atomic.Pointer[results.Run]
 
@@ -110,7 +114,7 @@ func (h *failureHandler) ended(f launcher.Failure) {
 
 // report adds what NCCL's logs say to the launcher's account of a failure, in the one process that tells the user.
 func (h *failureHandler) report(f launcher.Failure) {
-	f.Text = results.MaskSecrets(explainFailure(f))
+	f.Text = results.MaskSecrets(cmp.Or(explainKernelFailure(f, h.kernel), explainFailure(f)))
 	f.Headline, _, _ = strings.Cut(f.Text, "\n")
 	h.announce(f)
 }

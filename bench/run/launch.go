@@ -46,7 +46,8 @@ func Launch(opts Options, out *Outputs, work func(*Process) error) error {
 
 func newProcess(opts Options, out *Outputs) *Process {
 	opts.Job.RanksPerProcess = opts.Ranks()
-	p := &Process{Options: opts, Outputs: out, failures: &failureHandler{Hooks: opts.Hooks, out: out}}
+	failures := &failureHandler{Hooks: opts.Hooks, out: out, kernel: opts.KernelFile}
+	p := &Process{Options: opts, Outputs: out, failures: failures}
 	p.Expect(bench.Sweep{})
 	return p
 }

@@ -46,7 +46,8 @@ func libraries(dir string) []library {
 	}
 }
 
-// Build compiles every stand-in into dir. See libraries for their names.
+// Build compiles every stand-in into dir. See libraries for their names. It adds the stand-in for nvcc in bin, NCCL's
+// headers in include, and some cubins in cubins.
 func Build(dir string) error {
 	// The go command knows where the sources are. Under -trimpath the program itself does not.
 	listed, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", "ncclbench/ncclbind/stubs").Output()
@@ -62,7 +63,7 @@ func Build(dir string) error {
 			return err
 		}
 	}
-	return nil
+	return os.CopyFS(dir, os.DirFS(filepath.Join(testdata, "toolkit")))
 }
 
 // readAll reads every file of a folder, which tells "go test" that its cached results depend on them.
@@ -72,6 +73,9 @@ func readAll(folder string) error {
 		return err
 	}
 	for _, entry := range entries {
+		if entry.IsDir() {
+			continue
+		}
 		if _, err := os.ReadFile(filepath.Join(folder, entry.Name())); err != nil {
 			return err
 		}

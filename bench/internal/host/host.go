@@ -64,7 +64,7 @@ func (c *CPUs) Lacks(feature backend.Feature) error {
 	case backend.Graphs, backend.NullStream, backend.LocalRegistration, backend.SymmetricWindows,
 		backend.CTAPolicy, backend.ZeroCTAPolicy, backend.RootedCalls, backend.Steering, backend.WindowAverages,
 		backend.PeerLimit, backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs,
-		backend.PeerPointers, backend.Multimem:
+		backend.PeerPointers, backend.Multimem, backend.Slowing:
 		return fmt.Errorf("the CPU backend lacks %s", feature)
 	case backend.WindowReports, backend.ParallelInit, backend.SoloFP8Scaling, backend.AggregatedSends,
 		backend.Splitting, backend.Finalizing, backend.ScalableInit, backend.Shrinking, backend.Growing:
@@ -76,6 +76,11 @@ func (c *CPUs) Lacks(feature backend.Feature) error {
 		return nil
 	}
 	return fmt.Errorf("the CPU backend does not know the feature %q", feature)
+}
+
+// ReadKernel fails, as Lacks has foretold.
+func (c *CPUs) ReadKernel(string, []string) (backend.KernelFile, error) {
+	return backend.KernelFile{}, c.Lacks(backend.PeerPointers)
 }
 
 // LoadKernels fails, as Lacks has foretold.

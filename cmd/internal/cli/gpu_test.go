@@ -43,6 +43,13 @@ func placements(gpus int) (settings []string) {
 	return settings
 }
 
+// canCompileKernels reports whether there is an nvcc, and the new NCCL has its headers.
+func canCompileKernels() bool {
+	_, noCompiler := exec.LookPath("nvcc")
+	_, noHeaders := os.Stat(filepath.Join(os.Getenv("NCCLBENCH_TEST_NEW_NCCL"), "include", "nccl_device.h"))
+	return noCompiler == nil && noHeaders == nil
+}
+
 // TestGPU runs real NCCL on real GPUs. docs/architecture.md says how to give it other versions.
 func TestGPU(t *testing.T) {
 	listing, _ := exec.Command("nvidia-smi", "-L").Output()
@@ -67,7 +74,15 @@ func TestGPU(t *testing.T) {
 		}
 	}
 	params = withEnv(params, placements(gpus)...)
+	examples, err := filepath.Abs("../../../scripts/examples")
+	if err != nil {
+		t.Fatal(err)
+	}
+	params = withEnv(params, "EXAMPLES="+examples)
 	params.Condition = func(name string) (bool, error) {
+		if name == "NVCC" {
+			return canCompileKernels(), nil
+		}
 		return name == "SEVERAL" && gpus > 1 || os.Getenv("NCCLBENCH_TEST_"+name+"_NCCL") != "", nil
 	}
 	// The scripts take turns: ranks of different jobs would slow each other to a crawl.

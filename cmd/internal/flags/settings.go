@@ -87,6 +87,8 @@ func parserOf(s bench.Setting) (parse func(string) error, words []string) {
 		return into(field, parseStride), []string{"factor-2", "step-1", "fixed"}
 	case *bench.Injection:
 		return into(field, parseInjection), nil
+	case *bench.KernelPath:
+		return into(field, parseKernelPath), nil
 	case *[][]float64:
 		return into(field, readMatrixFile), nil
 	}
@@ -156,6 +158,12 @@ func parseInjection(text string) (i bench.Injection, err error) {
 		return i, errors.New("give a kind and a rank, such as corrupt:1")
 	}
 	return i, nil
+}
+
+// parseKernelPath makes sure that the file of --kernel is there, before any GPU is touched.
+func parseKernelPath(path string) (bench.KernelPath, error) {
+	_, err := os.Stat(path)
+	return bench.KernelPath(path), err
 }
 
 func readMatrixFile(path string) ([][]float64, error) {

@@ -8,6 +8,7 @@
 //   STUB_NEIGHBOUR  bytes of device 1 that another process takes in each millisecond
 //   STUB_SOC    1 makes the devices integrated: their memory is the host's, as in a DGX Spark
 //   STUB_FAIL   a call that fails, as CALL or CALL:DEVICE
+//   STUB_REGISTERS  how many each thread of a cubin's kernel takes (32)
 //   STUB_STUCK  1 makes cuCtxSetCurrent keep the first context of a thread
 #include <pthread.h>
 #include <sched.h>
@@ -18,6 +19,7 @@
 #include "stub.h"
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_CONTEXT = 201, NOT_READY = 600 };
+enum { ILLEGAL_ADDRESS = 700 };
 
 enum { MOST_HANDLES = 64 }; // devices, and streams
 
@@ -90,6 +92,7 @@ int cuDriverGetVersion(int *v) {
 
 int cuGetErrorName(int e, const char **s) {
   *s = e == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR";
+  if (e == ILLEGAL_ADDRESS) *s = "CUDA_ERROR_ILLEGAL_ADDRESS";
   return 0;
 }
 
@@ -97,6 +100,7 @@ int cuGetErrorString(int e, const char **s) {
   *s = e == OUT_OF_MEMORY ? "out of memory"
        : e == NO_DEVICE   ? "no CUDA-capable device is detected"
                           : "invalid device context";
+  if (e == ILLEGAL_ADDRESS) *s = "an illegal memory access was encountered";
   return 0;
 }
 
@@ -233,6 +237,7 @@ int cuStreamDestroy_v2(stream *s) { return s->owner == current ? 0 : INVALID_CON
 
 int cuStreamQuery(stream *s) {
   s = stub_stream(s, current);
+  if (stub_kernel_faulted()) return ILLEGAL_ADDRESS;
   if (__atomic_load_n(&s->pending, __ATOMIC_ACQUIRE)) return NOT_READY;
   s->loaded = 0;
   return 0;
@@ -268,7 +273,7 @@ int cuEventRecord(event *e, stream *s) {
   return e->owner == stub_stream(s, current)->owner ? 0 : INVALID_CONTEXT;
 }
 
-// A module is the text of its PTX.
+// A module is the text of its PTX, or the start of a cubin.
 typedef struct {
   context *owner;
   char *ptx;
@@ -279,12 +284,16 @@ typedef struct {
 typedef struct {
   context *owner;
   void *built_in;
+  int registers, holds_up, crowds;
   void (*run)(struct task), (*run_bundle)(struct bundle);
 } kernel;
+
+static int is_cubin(const char *image) { return !strncmp(image, "\177ELF", 4); }
 
 int cuModuleLoadData(module **m, const char *ptx) {
   *m = malloc(sizeof **m);
   **m = (module){current, strdup(ptx)};
+  if (is_cubin(ptx)) return stub_fails("cubin", current) ? INVALID_VALUE : 0;
   return strstr(ptx, ".entry") ? 0 : INVALID_VALUE;
 }
 
@@ -293,8 +302,11 @@ int cuModuleUnload(module *m) { return m->owner == current ? 0 : INVALID_CONTEXT
 int cuModuleGetFunction(kernel **k, module *m, const char *name) {
   *k = calloc(1, sizeof **k);
   (*k)->owner = m->owner;
-  (*k)->built_in = stub_find_built_in(m->ptx, name);
-  if ((*k)->built_in) return 0;
+  (*k)->built_in = is_cubin(m->ptx) ? stub_find_user_kernel(name) : stub_find_built_in(m->ptx, name);
+  (*k)->registers = is_cubin(m->ptx) ? stub_setting("STUB_REGISTERS", 32) : 16;
+  (*k)->holds_up = !strcmp(name, "hold_up");
+  (*k)->crowds = !strcmp(name, "crowd");
+  if ((*k)->built_in || (*k)->holds_up || (*k)->crowds) return 0;
 #define OFFER(function) \
   if (!strcmp(name, #function)) (*k)->run = function
   OFFER(fill);
@@ -306,6 +318,13 @@ int cuModuleGetFunction(kernel **k, module *m, const char *name) {
   if (!strcmp(name, "fill_bundle")) (*k)->run_bundle = fill_bundle;
   if (!strcmp(name, "check_bundle")) (*k)->run_bundle = check_bundle;
   return (*k)->run || (*k)->run_bundle ? 0 : INVALID_VALUE;
+}
+
+int cuFuncGetAttribute(int *value, int which, kernel *k) {
+  enum { MOST_THREADS = 0, REGISTERS = 4 };
+
+  *value = which == REGISTERS ? k->registers : (64 << 10) / k->registers / 32 * 32;
+  return k->owner == current ? 0 : INVALID_CONTEXT;
 }
 
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, kernel *k, int threads, size_t shared) {
@@ -321,8 +340,14 @@ int cuLaunchKernel(kernel *k, unsigned grid_x, unsigned grid_y, unsigned grid_z,
     s = stub_stream(s, current);
     return s->owner == current && stub_launch_built_in(k->built_in, grid_x, block_x, s, args) ? 0 : INVALID_VALUE;
   }
-  while (cuStreamQuery(s)) {
+  while (cuStreamQuery(s) == NOT_READY) {
     sched_yield(); // in stream order
+  }
+  if (k->holds_up || k->crowds) {
+    // The short wait ahead of a crowd is on another stream.
+    if (k->holds_up && *(unsigned long long *)args[0] >= 1000000) stub_hold_up(current->device);
+    if (k->crowds) stub_crowd(current->device);
+    return stub_stream(s, current)->owner == current ? 0 : INVALID_CONTEXT;
   }
   for (LAYER = grid_z; LAYER--;) { // backwards, as layers have no order
     struct task *t = (struct task *)args[0] + LAYER;

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "../../internal/direct/types.h"
 #include "stub.h"
@@ -100,6 +101,8 @@ MULTIMEM_ACCESS(floats)
 
 #define KERNELS(X) PEER_KERNELS(X) MULTIMEM_KERNELS(X)
 #include "../../internal/direct/direct.cu"
+
+#include "user_kernel.h"
 
 // ---- Launches
 

@@ -44,6 +44,19 @@ int ncclCommQueryProperties(comm *c, nb_properties *properties) {
   return 0;
 }
 
+int ncclDevCommCreate(comm *c, const unsigned *requirements, stub_device_comm *made) {
+  enum { MAGIC = 2, LSA_BARRIER_COUNT = 10 }; // in words
+
+  if (requirements[MAGIC] != NB_NCCL_MAGIC || c->owner != stub_current()) return INVALID_ARGUMENT;
+  *made = (stub_device_comm){c->rank, c->communicator->ranks, requirements[LSA_BARRIER_COUNT]};
+  return 0;
+}
+
+int ncclDevCommDestroy(comm *c, const stub_device_comm *made) {
+  TRACE("rank %d destroyed its device communicator\n", made->rank);
+  return made->rank == c->rank ? 0 : INVALID_ARGUMENT;
+}
+
 // As in NCCL, the first call blocks until every rank has made it.
 int ncclGetLsaMultimemDevicePointer(void *window, size_t offset, nb_address *address) {
   int number;

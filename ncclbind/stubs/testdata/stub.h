@@ -46,6 +46,21 @@ int stub_built_in_runs(void);
 // stub_launch_built_in enqueues the function, and reports whether it could.
 int stub_launch_built_in(void *function, unsigned blocks, unsigned threads, stream *s, void **args);
 
+// ---- user_kernel.h
+
+// A device comm is the stand-in's ncclDevComm.
+typedef struct {
+  int rank, ranks;
+  unsigned barriers;
+} stub_device_comm;
+
+// stub_find_user_kernel gives the function that stands in for a symbol of a cubin. It is launched as a built-in one is.
+void *stub_find_user_kernel(const char *symbol);
+int stub_kernel_faulted(void);
+// stub_hold_up delays a device's next kernel, and stub_crowd the one that is waiting for its peers.
+void stub_hold_up(int device);
+void stub_crowd(int device);
+
 // ---- clock.c
 
 // stub_spend moves the clock on. It is NULL unless clock.so is preloaded.

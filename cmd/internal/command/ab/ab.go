@@ -43,6 +43,7 @@ func New(c *console.Console) *cobra.Command {
 		Example: `  ncclbench ab --nccl /opt/nccl-2.28 --nccl /opt/nccl-2.30 allreduce,allgather -b 8 -e 1G -f 2 -g 8
   ncclbench ab --variant ring:NCCL_ALGO=Ring --variant tree:NCCL_ALGO=Tree allreduce -b 1M -e 1G -f 4 --procs gpus
   ncclbench ab --variant 'registered:-R 1' allgather -b 1M -e 1G -f 4 -g 8 --format json
+  ncclbench ab --kernel mine.cu allreduce -b 1K -e 64M -f 4 -g 8
   ncclbench ab --nccl /opt/nccl-2.28 --nccl /opt/nccl-2.30 --workload step.txt
   ncclbench ab --nccl /opt/nccl-2.28 --nccl /opt/nccl-2.30 -g 8 comms init,split -- -s fixed`,
 	}
@@ -64,6 +65,10 @@ func New(c *console.Console) *cobra.Command {
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if err := o.settle(c, sweep, job, args); err != nil {
 			return err
+		}
+		// A kernel with nothing else to compare is compared with NCCL, on the same symmetric windows.
+		if o.KernelFile != "" && variantTexts == nil && len(job.Libraries) <= 1 {
+			variantTexts = []string{"nccl:-D 0", "kernel:"}
 		}
 		variants, err := parseVariants(job.Libraries, variantTexts)
 		if err != nil {

@@ -49,6 +49,13 @@ func (v variant) applySweepFlags(spec *worker.Spec, commonFlags []string) error 
 	if err := v.parseFlags(cmd, spec); err != nil {
 		return err
 	}
+	// The kernel that a variant chooses takes the place of the common one.
+	switch changed := cmd.Flags().Changed; {
+	case changed("device_implementation") && !changed("kernel"):
+		spec.KernelFile = ""
+	case changed("kernel") && !changed("device_implementation"):
+		spec.Implementation = 0
+	}
 	if !spec.IsSweep() {
 		return sweep.CheckForStep()
 	}

@@ -47,7 +47,8 @@ func New(c *console.Console) *cobra.Command {
 	flags.DeclareSome(cmd, &o.Config, burn.Topic, "duration")
 	flags.DeclareOwn(cmd, burn.Topic, &o.Burn)
 	mix := flags.DeclareSome(cmd, &o.Config, "The mix",
-		"minbytes", "maxbytes", "sizes", "datatype", "op", "local_register", "cta_policy", "beside")
+		"minbytes", "maxbytes", "sizes", "datatype", "op", "local_register", "cta_policy", "beside",
+		"kernel", "device_implementation", "device_cta_count")
 	cmd.Flags().Lookup("duration").DefValue = "10m"
 	cmd.Flags().Lookup("datatype").DefValue = "all"
 	cmd.Flags().Lookup("op").DefValue = "all"

@@ -38,6 +38,9 @@ func addErrors(a *answer.Answer, t totals, run *results.Run, burn *results.Burn)
 	case t.wrong == 1:
 		a.AddFact("In common", "one operation shows no pattern; --keep-going collects more")
 	}
+	if t.errors != nil && run.Settings.Kernel != "" {
+		a.AddFact("Next", `"ncclbench run" with the same kernel, type and size tells a wrong sum from a missing barrier`)
+	}
 	divergence := t.last.Divergence
 	if divergence != nil {
 		a.AddFact("Ranks differ", describeDivergence(*divergence, run.Context.Ranks))
