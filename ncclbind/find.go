@@ -75,6 +75,19 @@ func Installations(choice string) []Installation {
 	return found
 }
 
+// Files lists NCCL's files under a prefix and in the places where Load looks, except the loader's path. It opens none.
+func Files(prefix string) (files []string) {
+	for _, s := range ncclSources(prefix) {
+		if s.isLoader() {
+			continue
+		}
+		if file, err := s.find(ncclNames); err == nil {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
 // A source is one place to look for a library.
 type source struct {
 	// name is what messages call the place.

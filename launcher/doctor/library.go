@@ -50,6 +50,13 @@ func (lib *Library) inspect(kernels bool) (constants []byte) {
 	return constants
 }
 
+// VersionOf reads NCCL's version from a library's file, without loading it. It returns 0 if the file does not tell.
+func VersionOf(path string) results.Version {
+	lib := Library{Path: path}
+	lib.inspect(false)
+	return lib.Version
+}
+
 // architectures lists the GPUs that the first few fat binaries of a section were compiled for, which are the same in
 // all of a build's. The format is not published, so anything unexpected gives no answer rather than a wrong one.
 //

@@ -45,6 +45,9 @@ func readRequest() request {
 	}
 }
 
+// Setting returns the value that NCCL would find for a variable, in the environment or in its configuration files.
+func Setting(name string) string { return lookUp(name, readConfigFiles()) }
+
 // readConfigFiles returns the lines of the user's nccl.conf, and then those of the system's.
 func readConfigFiles() (lines []string) {
 	userFile := os.Getenv("NCCL_CONF_FILE")

@@ -30,6 +30,24 @@ func Parent(pid int) int {
 	return now.parent
 }
 
+// Family lists a process and then its descendants.
+func Family(pid int) []int {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if child, err := strconv.Atoi(entry.Name()); err == nil {
+			parent := Parent(child)
+			children[parent] = append(children[parent], child)
+		}
+	}
+	family := []int{pid}
+	for i := 0; i < len(family); i++ {
+		family = append(family, children[family[i]]...)
+		delete(children, family[i]) // pids that were reused during the listing could make a loop
+	}
+	return family
+}
+
 // Suspended reports whether a signal has stopped a process. One that a debugger
 // holds does not count.
 func Suspended(pid int) bool {

@@ -5,13 +5,9 @@
 package tuner
 
 import (
-	"cmp"
-	_ "embed" // for the source
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
+	"embed"
+
+	"ncclbench/ncclbind/plugin"
 )
 
 const (
@@ -25,39 +21,10 @@ const (
 	Since = 22200
 )
 
-//go:embed src/plugin.c
-var source string
+//go:embed src
+var source embed.FS
 
-// Library returns the contents of the plugin that was built or installed with this program. If there is none, as under
-// "go run", it compiles one.
+// Library returns the contents of the plugin that was built or installed with this program, or else compiles it.
 func Library() ([]byte, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	for _, folder := range []string{".", "../lib/ncclbench"} {
-		if library, err := os.ReadFile(filepath.Join(filepath.Dir(self), folder, File)); err == nil {
-			return library, nil
-		}
-	}
-	return compile(self)
-}
-
-// compile builds the plugin from the embedded source. self is this program's path, for the error.
-func compile(self string) ([]byte, error) {
-	scratch, err := os.MkdirTemp("", "ncclbench-plugin-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	library := filepath.Join(scratch, File)
-	words := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
-	words = append(words, "-shared", "-fPIC", "-O2", "-o", library, "-x", "c", "-")
-	compiler := exec.Command(words[0], words[1:]...)
-	compiler.Stdin = strings.NewReader(source)
-	if output, err := compiler.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%s is not beside %s, and could not be compiled: %w\n"+
-			"%sinstall a C compiler, or copy the plugin from build/ with the program", File, self, err, output)
-	}
-	return os.ReadFile(library)
+	return plugin.Plugin{File: File, Source: source}.Contents()
 }
