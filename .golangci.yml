@@ -59,7 +59,7 @@ linters:
         workloads:
           files:
             - "${base-path}/bench/**"
-            - "!${base-path}/bench/{run,experiment,tune,locate,checkup,accept}/**"
+            - "!${base-path}/bench/{run,experiment,tune,locate,checkup,accept,record}/**"
             - "!$test"
           deny:
             - {pkg: ncclbench/launcher, desc: a workload asks for a job through bench.Job}

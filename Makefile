@@ -11,7 +11,9 @@ NAMES       = $$(cd build && echo *_perf *_perf_mpi)
 COMPLETIONS := $(addprefix build/completion.,bash fish zsh)
 # The program that install copies. dist names one that it has cross-compiled.
 PROGRAM     := build/ncclbench
-PLUGIN      := libnccl-tuner-ncclbench.so
+TUNER       := libnccl-tuner-ncclbench.so
+RECORDER    := libnccl-profiler-ncclbench.so
+PLUGINS     := $(TUNER) $(RECORDER)
 
 COMMIT := $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null)
 # Listing the sources lets "sudo make install" work where root has no Go. Folders
@@ -24,15 +26,22 @@ export CGO_ENABLED := 1
 .PHONY: all run test test-gpu race lint install uninstall dist ptx clean
 .DELETE_ON_ERROR:
 
-all: build/ncclbench build/$(PLUGIN) build/man/ncclbench.1 $(COMPLETIONS)
+all: build/ncclbench $(addprefix build/,$(PLUGINS)) build/man/ncclbench.1 $(COMPLETIONS)
 
 build/ncclbench: $(SOURCES)
 	@command -v $(GO) >/dev/null || { echo "Go is not on the PATH: install it, or name it with GO=/path/to/go" >&2; exit 1; }
 	$(GO) build -buildvcs=false -ldflags '-X ncclbench/bench/run.commit=$(COMMIT)' -o $@ ./cmd/ncclbench
 
-%/$(PLUGIN): ncclbind/plugin/tuner/src/plugin.c
+COMPILE_PLUGIN = $(CC) -shared -fPIC -O2 -Wall -Wextra -s -o $@ $(filter %.c,$^)
+
+%/$(TUNER): ncclbind/plugin/tuner/src/plugin.c
 	@mkdir -p $(@D)
-	$(CC) -shared -fPIC -O2 -Wall -Wextra -s -o $@ $<
+	$(COMPILE_PLUGIN)
+
+# NCCL closes the recorder with the last communicator, while its thread goes on: hence nodelete.
+%/$(RECORDER): $(wildcard ncclbind/plugin/recorder/src/*.[ch])
+	@mkdir -p $(@D)
+	$(COMPILE_PLUGIN) -pthread -ldl -Wl,-z,nodelete
 
 build/man/ncclbench.1: build/ncclbench
 	@$< unpack build
@@ -84,7 +93,7 @@ FISHDIR = $(DESTDIR)$(PREFIX)/share/fish/vendor_completions.d
 # bash and fish load a completion by the command's name, so each name gets a link.
 install: all
 	install -D -m 755 $(PROGRAM) "$(BINDIR)/ncclbench"
-	install -D -m 644 -t "$(LIBDIR)" $(dir $(PROGRAM))$(PLUGIN)
+	install -D -m 644 -t "$(LIBDIR)" $(addprefix $(dir $(PROGRAM)),$(PLUGINS))
 	install -D -m 644 -t "$(MANDIR)" build/man/*.1
 	install -D -m 644 build/completion.bash "$(BASHDIR)/ncclbench"
 	install -D -m 644 build/completion.fish "$(FISHDIR)/ncclbench.fish"
@@ -105,7 +114,7 @@ uninstall:
 		[ "$$(readlink "$(BINDIR)/$$name")" != ncclbench ] || \
 		rm -f "$(BINDIR)/$$name" "$(BASHDIR)/$$name" "$(FISHDIR)/$$name.fish" || exit; \
 	done
-	rm -f "$(BINDIR)/ncclbench" "$(LIBDIR)/$(PLUGIN)" "$(BASHDIR)/ncclbench" "$(FISHDIR)/ncclbench.fish" "$(DESTDIR)$(ZSHDIR)/_ncclbench" "$(MANDIR)"/ncclbench*.1
+	rm -f "$(BINDIR)/ncclbench" $(PLUGINS:%="$(LIBDIR)/%") "$(BASHDIR)/ncclbench" "$(FISHDIR)/ncclbench.fish" "$(DESTDIR)$(ZSHDIR)/_ncclbench" "$(MANDIR)"/ncclbench*.1
 
 dist: all
 	GO='$(GO)' COMMIT='$(COMMIT)' scripts/dist.sh

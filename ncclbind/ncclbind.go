@@ -46,6 +46,12 @@ func dlopen(name string, symbols scope) (unsafe.Pointer, error) {
 	return handle, nil
 }
 
+// TryLoading loads any library into this process, and says why if it cannot.
+func TryLoading(path string) error {
+	_, err := dlopen(path, localSymbols)
+	return err
+}
+
 func cBool(set bool) C.int {
 	if set {
 		return 1

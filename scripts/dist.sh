@@ -92,9 +92,10 @@ mkdir dist
 for arch in amd64 arm64; do
 	program=build/linux-$arch/ncclbench
 	compiler=$toolchain/bin/${cpu[$arch]}-conda-linux-gnu-gcc
-	plugin=build/linux-$arch/libnccl-tuner-ncclbench.so
-	make -s CC="$compiler" "$plugin"
-	check_portable "$plugin"
+	for plugin in "build/linux-$arch"/libnccl-{tuner,profiler}-ncclbench.so; do
+		make -s CC="$compiler" "$plugin"
+		check_portable "$plugin"
+	done
 	CGO_ENABLED=1 GOOS=linux GOARCH=$arch CC=$compiler \
 		"${GO:-go}" build -trimpath -buildvcs=false -o "$program" \
 		-ldflags "-s -X ncclbench/bench/run.commit=${COMMIT:-}" ./cmd/ncclbench

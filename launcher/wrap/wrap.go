@@ -117,6 +117,9 @@ func (c *Command) Wait() (Exit, error) {
 	return exit, nil
 }
 
+// Pid returns the command's process id.
+func (c *Command) Pid() int { return c.process.Pid }
+
 // A Process is a command, or one that the command has started on this host.
 type Process struct {
 	Pid      int

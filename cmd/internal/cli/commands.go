@@ -13,6 +13,7 @@ import (
 	"ncclbench/cmd/internal/command/doctor"
 	"ncclbench/cmd/internal/command/explain"
 	"ncclbench/cmd/internal/command/locate"
+	"ncclbench/cmd/internal/command/record"
 	"ncclbench/cmd/internal/command/replay"
 	"ncclbench/cmd/internal/command/report"
 	"ncclbench/cmd/internal/command/run"
@@ -38,7 +39,7 @@ func commands(c *console.Console) []group {
 		{"Decide", []*cobra.Command{
 			accept.New(c), ab.New(c), compare.New(c), tune.New(c), trend.New(c), check.New(c),
 		}},
-		{"Diagnose", []*cobra.Command{doctor.New(c), explain.New(c), locate.New(c)}},
+		{"Diagnose", []*cobra.Command{doctor.New(c), record.New(c), explain.New(c), locate.New(c)}},
 		{"Read", []*cobra.Command{show.New(c), survey.New(c), report.New(c)}},
 		{"Other", []*cobra.Command{completion.New(c, run.Programs()), version.New(c), unpack.New(run.Programs())}},
 	}

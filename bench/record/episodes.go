@@ -1,0 +1,102 @@
+package record
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"ncclbench/results/trace/recording"
+)
+
+// speakerTime is how long the record that has claimed an episode may take to describe it, before it counts as dead.
+const speakerTime = 30 * time.Second
+
+// An episode is one stall of one job, which one record has looked into for all.
+type episode struct {
+	// Comms has the hashes of the job's communicators. They tell it from other jobs and attempts in the folder.
+	Comms []uint64
+	// Told says that the user was told of a stall. Otherwise the job was idle, and nobody was seen to wait.
+	Told bool
+
+	path string
+}
+
+// covers reports whether a process belongs to the episode's job.
+func (e *episode) covers(state *recording.Recording) bool {
+	return slices.ContainsFunc(state.Comms, func(comm *recording.Comm) bool {
+		_, found := slices.BinarySearch(e.Comms, comm.Hash)
+		return found
+	})
+}
+
+// end marks the episode as over. It returns true for one caller, and wherever the folder takes no mark.
+func (e *episode) end() (first bool) { return !errors.Is(claim(e.path+".over"), fs.ErrExist) }
+
+func (e *episode) isOver() bool {
+	_, err := os.Stat(e.path + ".over")
+	return err == nil
+}
+
+// A journal is a series of episodes that all of a folder's records share, as files that are numbered from 0. Whoever
+// makes the next file describes the next episode, and the others wait for that before they add one.
+type journal struct {
+	// stem is the files' path, up to the number.
+	stem     string
+	episodes []*episode
+	// awaited is when the next file was first found to be claimed and not yet written.
+	awaited time.Time
+}
+
+func (j *journal) nextPath() string { return fmt.Sprint(j.stem, len(j.episodes)) }
+
+// update reads the episodes that others have added. It returns false while one is still being described.
+func (j *journal) update() (complete bool) {
+	for {
+		e := &episode{path: j.nextPath()}
+		text, err := os.ReadFile(e.path)
+		if err != nil {
+			return true
+		}
+		if json.Unmarshal(text, e) != nil {
+			if j.awaited.IsZero() {
+				j.awaited = time.Now()
+			}
+			if time.Since(j.awaited) < speakerTime {
+				return false
+			}
+		}
+		j.episodes, j.awaited = append(j.episodes, e), time.Time{}
+	}
+}
+
+// find returns the latest episode that matches and is not over, or nil.
+func (j *journal) find(matches func(*episode) bool) *episode {
+	for _, e := range slices.Backward(j.episodes) {
+		if matches(e) && !e.isOver() {
+			return e
+		}
+	}
+	return nil
+}
+
+// add makes the next episode from describe's, unless another record is doing so: then it returns nil. Where the folder
+// takes no file, each record has episodes of its own.
+func (j *journal) add(describe func() episode) *episode {
+	path := j.nextPath()
+	err := claim(path)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	e := describe()
+	e.path = path
+	if err == nil {
+		text, _ := json.Marshal(e)          // numbers and a bool cannot fail
+		_ = os.WriteFile(path, text, 0o666) // the others go on after speakerTime
+	}
+	j.episodes = append(j.episodes, &e)
+	return &e
+}
