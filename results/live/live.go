@@ -32,7 +32,7 @@ type Process struct {
 	// State is from the last reading that succeeded, and has no Ops. It is nil before the first.
 	State *recording.Recording
 
-	// read is the time of that reading. beat is that of the last reading that found a new heartbeat, or of the first.
+	// read is the time of the last reading. beat is that of the last reading that found a new heartbeat, or of the first.
 	read, beat time.Time
 	// provenAt is the latest time after which the process is known to have run.
 	provenAt time.Time
@@ -40,21 +40,30 @@ type Process struct {
 
 // Read reads the file again. It opens the file anew, since a network file system may show no change otherwise.
 func (p *Process) Read() error {
-	file, err := os.Open(p.Path)
+	state, err := readState(p.Path)
 	if err != nil {
-		return err
-	}
-	defer file.Close()
-	state, err := recording.ReadState(file)
-	if err != nil {
+		// A file that has been removed shows no more heartbeats.
+		p.read = time.Now()
 		return err
 	}
 	p.update(state, time.Now())
 	return nil
 }
 
+func readState(path string) (*recording.Recording, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return recording.ReadState(file)
+}
+
 func (p *Process) update(state *recording.Recording, now time.Time) {
-	if p.State == nil || state.Alive > p.State.Alive {
+	switch {
+	case p.State == nil:
+		p.beat = now
+	case state.Alive > p.State.Alive:
 		p.beat, p.provenAt = now, p.read
 	}
 	p.State, p.read = state, now

@@ -14,7 +14,9 @@ import (
 // Options are what the command line asks for.
 type Options struct {
 	// Paths are files and folders, all of one job.
-	Paths  []string
+	Paths []string
+	// Follow asks for a live view until the job ends, before the answer.
+	Follow bool
 	Job    diagnosis.Options
 	Output output.Flags
 }
@@ -27,6 +29,7 @@ func New(c *console.Console) *cobra.Command {
 		Short: "Say why a job failed, hung or is slow, from its logs, dumps and profiles",
 		Example: `  ncclbench explain slurm-1234.out
   ncclbench explain job-1234/ --report hang.html
+  ncclbench explain --follow /shared/job42
   kubectl logs trainer-0 | ncclbench explain -`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			o.Paths = args
@@ -34,6 +37,7 @@ func New(c *console.Console) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&o.Job.Hung, "hung", false, "the job was stuck when these files were taken")
+	cmd.Flags().BoolVar(&o.Follow, "follow", false, "show a recorded job's pace until it ends or Ctrl-C, then answer")
 	o.Output.Declare(cmd, export.FormatsOfAnswer())
 	return cmd
 }
@@ -45,6 +49,11 @@ func Run(c *console.Console, o *Options) error {
 	}
 	if err := o.Output.Check(); err != nil {
 		return err
+	}
+	if o.Follow {
+		if err := follow(c, o); err != nil {
+			return err
+		}
 	}
 	traces, log, err := files.ReadJob(c, o.Paths)
 	if err != nil {
