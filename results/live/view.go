@@ -2,6 +2,7 @@ package live
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -93,10 +94,10 @@ func (g Group) name() string {
 }
 
 func pace(perSecond float64) string {
-	if perSecond == 0 {
-		return "0"
+	if perSecond > 0 && perSecond < 10 {
+		return fmt.Sprintf("%.1f", perSecond)
 	}
-	return units.Figure(perSecond)
+	return units.Thousands(int64(math.Round(perSecond)))
 }
 
 func (g Group) remarks() string {
