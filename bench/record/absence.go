@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"ncclbench/launcher/doctor"
@@ -53,38 +52,44 @@ func (q *inquiry) look(processes []wrap.Process) {
 func (q *inquiry) examine(p wrap.Process) (cause, string) {
 	libraries := p.Libraries()
 	name := p.Name()
-	if slices.ContainsFunc(libraries, func(path string) bool { return filepath.Base(path) == recorder.File }) {
-		if !sameFile(q.Folder, p.Path(q.Folder)) {
-			return filesHidden, fmt.Sprintf("%s does not see this host's %s\n"+
-				"mount the folder in the container, at the same path", name, q.Folder)
-		}
-		return noFile, name + " loaded the recorder, but wrote no file\nthe recorder says why in the job's output"
-	}
-	at := slices.IndexFunc(libraries, func(path string) bool { return strings.HasPrefix(filepath.Base(path), "libnccl.so") })
-	if at < 0 {
-		return noNCCLSeen, ""
-	}
-	nccl := libraries[at]
-	if _, known := q.versions[nccl]; !known {
+	nccl := libraryNamed(libraries, "libnccl.so")
+	if _, known := q.versions[nccl]; !known && nccl != "" {
 		q.versions[nccl] = doctor.VersionOf(p.Path(nccl))
 	}
 	version := q.versions[nccl]
-	_, hidden := os.Stat(p.Path(q.library))
+	hasRecorder := libraryNamed(libraries, recorder.File) != ""
 	switch {
 	case version != 0 && version < recording.Since:
 		return unfitNCCL, fmt.Sprintf("%s has NCCL %s, and recording needs %s or later (%s)",
 			name, version, recording.Since, nccl)
-	case version == needsBareName && !q.byName:
-		return unfitNCCL, fmt.Sprintf("%s has NCCL %s, which takes no path for a plugin\n"+
-			"start record with %s=%s", name, version, pluginVariable, recorder.File)
+	case hasRecorder && !sameFile(q.Folder, p.Path(q.Folder)):
+		return filesHidden, fmt.Sprintf("%s does not see this host's %s\n"+
+			"mount the folder in the container, at the same path", name, q.Folder)
+	case hasRecorder:
+		return noFile, name + " loaded the recorder, but wrote no file\nthe recorder says why in the job's output"
+	case nccl == "":
+		return noNCCLSeen, ""
 	case q.lostVariable(p) != "":
 		return variablesLost, fmt.Sprintf("%s was started without record's %s: a script, a container or ssh "+
 			"dropped or changed it\n%s", name, q.lostVariable(p), adviceOnVariables)
-	case hidden != nil:
+	case version == needsBareName && p.StartedWith(pluginVariable) != recorder.File:
+		return unfitNCCL, fmt.Sprintf("%s has NCCL %s, which takes no path for a plugin\n"+
+			"start record with %s=%s", name, version, pluginVariable, recorder.File)
+	case !sameFile(q.library, p.Path(q.library)):
 		return filesHidden, fmt.Sprintf("%s does not see %s, as in a container\n%s", name, q.library, adviceOnVariables)
 	}
 	return noCommunicator, name + " loaded NCCL, but never finished making a communicator\n" +
 		"if it tried, run it with NCCL_DEBUG=INFO, and give its log to \"ncclbench explain\""
+}
+
+// libraryNamed returns the first path whose file's name begins with start, or "".
+func libraryNamed(paths []string, start string) string {
+	for _, path := range paths {
+		if strings.HasPrefix(filepath.Base(path), start) {
+			return path
+		}
+	}
+	return ""
 }
 
 const adviceOnVariables = "put record directly in front of the program, or pass on what \"record --env\" prints"

@@ -17,7 +17,7 @@ const speakerTime = 30 * time.Second
 
 // An episode is one stall of one job, which one record has looked into for all.
 type episode struct {
-	// Comms has the hashes of the job's communicators. They tell it from other jobs and attempts in the folder.
+	// Comms has the hashes of the job's communicators. They tell it from other jobs in the folder.
 	Comms []uint64
 	// Told says that the user was told of a stall. Otherwise the job was idle, and nobody was seen to wait.
 	Told bool
@@ -73,9 +73,9 @@ func (j *journal) update() (complete bool) {
 	}
 }
 
-// find returns the latest episode that matches and is not over, or nil.
-func (j *journal) find(matches func(*episode) bool) *episode {
-	for _, e := range slices.Backward(j.episodes) {
+// find returns the latest episode, from number first on, that matches and is not over. It returns nil if there is none.
+func (j *journal) find(first int, matches func(*episode) bool) *episode {
+	for _, e := range slices.Backward(j.episodes[first:]) {
 		if matches(e) && !e.isOver() {
 			return e
 		}

@@ -22,6 +22,9 @@ type process struct {
 	live.Process
 	// nextRead is when to read the file again. Before nextStall and nextKill, the process starts no episode.
 	nextRead, nextStall, nextKill time.Time
+	// firstStall and firstKill number the first episodes that are younger than the process. An earlier attempt has the
+	// same communicators' hashes if the job sets NCCL_COMM_ID.
+	firstStall, firstKill int
 
 	// stall is the episode that the process is in, or nil. stalled is the process's last state before it moved again.
 	stall   *episode
@@ -81,7 +84,7 @@ func (w *watcher) joinStall(p *process) {
 	}
 	// That nobody was seen to wait earlier does not excuse a process that is waiting now.
 	waits := p.State.Waited() > 0
-	p.stall = w.stalls.find(func(e *episode) bool { return e.covers(p.State) && (e.Told || !waits) })
+	p.stall = w.stalls.find(p.firstStall, func(e *episode) bool { return e.covers(p.State) && (e.Told || !waits) })
 	if p.stall == nil {
 		p.stall = w.stalls.add(func() episode { return w.survey(p, w.Stall, "no progress for "+seconds(w.Stall)) })
 	}

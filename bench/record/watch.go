@@ -102,9 +102,14 @@ func (w *watcher) findFiles() {
 		known[p.Path] = true
 	}
 	for _, path := range live.Files(w.Folder) {
-		if strings.HasPrefix(filepath.Base(path), w.prefix) && !known[path] {
-			w.processes = append(w.processes, &process{Process: live.Process{Path: path}})
+		if known[path] || !strings.HasPrefix(filepath.Base(path), w.prefix) {
+			continue
 		}
+		w.stalls.update()
+		w.kills.update()
+		w.processes = append(w.processes, &process{
+			Process: live.Process{Path: path}, firstStall: len(w.stalls.episodes), firstKill: len(w.kills.episodes),
+		})
 	}
 }
 
@@ -147,7 +152,7 @@ func (w *watcher) mustKill() bool {
 		if p.State == nil {
 			continue
 		}
-		if w.kills.find(func(e *episode) bool { return e.Told && e.covers(p.State) }) != nil {
+		if w.kills.find(p.firstKill, func(e *episode) bool { return e.Told && e.covers(p.State) }) != nil {
 			return true
 		}
 		if p.stall == nil || !p.stall.Told || !w.hasStalled(p, w.KillAfter) || time.Now().Before(p.nextKill) {

@@ -29,6 +29,7 @@ type Watch struct {
 
 // A memberID is one rank of one communicator.
 type memberID struct {
+	path string
 	hash uint64
 	rank int
 }
@@ -98,7 +99,7 @@ func (w *Watch) view() View {
 		}
 	}
 	for _, hash := range slices.Sorted(maps.Keys(groups)) {
-		members := groups[hash]
+		members := latestOfEachRank(groups[hash])
 		// An earlier attempt's groups are left out. So are all at the first look, which cannot tell what runs.
 		inUse := func(m member) bool { return m.Closed == 0 && !m.process.provenAt.IsZero() && !m.process.hasEnded() }
 		if slices.ContainsFunc(members, inUse) {
@@ -116,7 +117,7 @@ func (w *Watch) remember(p *Process, comm *recording.Comm) *history {
 	if w.histories == nil {
 		w.histories = map[memberID]*history{}
 	}
-	id := memberID{comm.Hash, comm.Rank}
+	id := memberID{p.Path, comm.Hash, comm.Rank}
 	if w.histories[id] == nil {
 		w.histories[id] = &history{}
 	}
@@ -142,9 +143,18 @@ func (h *history) pace() float64 {
 	return float64(last.calls-first.calls) / (last.at - first.at).Seconds()
 }
 
+// latestOfEachRank sorts members by rank. Attempts of a job that sets NCCL_COMM_ID have the same hashes, so it leaves
+// out all but the youngest member of each rank.
+func latestOfEachRank(members []member) []member {
+	slices.SortFunc(members, func(a, b member) int {
+		return cmp.Or(cmp.Compare(a.Rank, b.Rank), b.process.State.Started.Compare(a.process.State.Started),
+			cmp.Compare(b.Created, a.Created))
+	})
+	return slices.CompactFunc(members, func(a, b member) bool { return a.Rank == b.Rank })
+}
+
 // groupOf sums up one communicator.
 func groupOf(members []member) Group {
-	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.Rank, b.Rank) })
 	number := numbering(members)
 	g := Group{Size: members[0].Size}
 	var paces []float64
