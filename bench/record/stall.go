@@ -86,7 +86,10 @@ func (w *watcher) joinStall(p *process) {
 	waits := p.State.Waited() > 0
 	p.stall = w.stalls.find(p.firstStall, func(e *episode) bool { return e.covers(p.State) && (e.Told || !waits) })
 	if p.stall == nil {
-		p.stall = w.stalls.add(func() episode { return w.survey(p, w.Stall, "no progress for "+seconds(w.Stall)) })
+		p.stall = w.stalls.add(func() episode {
+			return w.survey(p, w.Stall, "no progress for "+seconds(w.Stall),
+				"the job runs on, since a long checkpoint looks the same")
+		})
 	}
 	p.stalled, p.moved = p.State, time.Time{}
 }
@@ -148,8 +151,8 @@ func (w *watcher) endStall(p *process) {
 }
 
 // survey reads the files of a stalled process's job, and tells the user who has been waited for so long, if anybody
-// has. The notice begins with heading.
-func (w *watcher) survey(p *process, limit time.Duration, heading string) episode {
+// has. The notice begins with heading, and its last line with outlook.
+func (w *watcher) survey(p *process, limit time.Duration, heading, outlook string) episode {
 	job, sizes := jobOf(p, live.ReadAll(live.Files(w.Folder)))
 	e := episode{Comms: slices.Sorted(maps.Keys(sizes))}
 	lines := whoIsWaitedFor(job, limit)
@@ -164,7 +167,7 @@ func (w *watcher) survey(p *process, limit time.Duration, heading string) episod
 		lines = append(lines, fmt.Sprintf("%s has no file of %s: every rank must run under record, "+
 			"with a folder that all hosts share", w.Folder, units.Count(absent, "rank")))
 	}
-	lines = append(lines, "for more: ncclbench explain "+shellescape.Quote(w.Folder))
+	lines = append(lines, outlook+"; see ncclbench explain "+shellescape.Quote(w.Folder))
 	w.Say(heading + ": " + strings.Join(lines, "\n"))
 	e.Told = true
 	return e

@@ -161,7 +161,7 @@ func (w *watcher) mustKill() bool {
 		// The others end their processes only once the episode is written, so that the survey sees them alive.
 		e := w.kills.add(func() episode {
 			ending := fmt.Sprintf("ending the job after %s with no progress (--kill-after)", seconds(w.KillAfter))
-			return w.survey(p, w.KillAfter, ending)
+			return w.survey(p, w.KillAfter, ending, "the recording is kept")
 		})
 		p.nextKill = time.Now().Add(w.Stall)
 		return e != nil && e.Told

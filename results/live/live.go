@@ -72,12 +72,11 @@ func (p *Process) update(state *recording.Recording, now time.Time) {
 // Silence is for how long the readings have found no new heartbeat.
 func (p *Process) Silence() time.Duration { return p.read.Sub(p.beat) }
 
-// IsRunning reports whether the process is known to have run just before the last reading. That takes two readings
-// within a few seconds. The file of a process that was killed in a wait shows that wait for ever.
+// IsRunning reports whether the process has run between the last two readings, and those were a few seconds apart at
+// most. The file of a process that was killed in a wait shows that wait for ever.
 func (p *Process) IsRunning() bool {
-	// Another host's file may be a second behind.
 	const recent = 3 * time.Second
-	return p.State != nil && !p.State.Exited && p.read.Sub(p.provenAt) < recent
+	return p.State != nil && !p.State.Exited && p.Silence() == 0 && p.read.Sub(p.provenAt) < recent
 }
 
 // ReadAll reads files, and leaves out those that cannot be read.

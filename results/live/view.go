@@ -55,6 +55,9 @@ func (v View) Lines() []string {
 	if v.Processes == 0 {
 		return []string{"no recording yet: a process makes its file with its first communicator"}
 	}
+	if len(v.Groups) == 0 {
+		return []string{fmt.Sprintf("no group is seen in use, in the files of %s", units.Count(v.Processes, "process"))}
+	}
 	lines := []string{fmt.Sprintf("%s running, in %s", units.Count(v.Running, "process"),
 		units.Count(len(v.Groups), "group"))}
 	shown := v.Groups[:min(len(v.Groups), mostGroups)]

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
 	"ncclbench/launcher/testbed"
@@ -25,6 +26,14 @@ var installRecorder = sync.OnceValue(func() error {
 	}
 	return standin.Build(filepath.Dir(program))
 })
+
+// TestRecordScripts runs the real program with the real plugin, on the stand-in job.
+func TestRecordScripts(t *testing.T) {
+	if err := installRecorder(); err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, scriptParams(t, "testdata/record"))
+}
 
 // recordTrial returns a trial of the real program, the folder of a recording, and the words that record into it.
 func recordTrial(t *testing.T) (tr *testbed.Trial, folder, record string) {
@@ -134,7 +143,7 @@ func TestTheJobAndItsRecordingOutliveRecord(t *testing.T) {
 	_ = p.Process.Kill()
 	tr.Await(1, "^finished")
 	tr.Exits(1, tr.Start("PROGRAM explain "+folder))
-	tr.Has(1, "^rank 2 never called")
+	tr.Has(1, "^rank 2 has not called")
 	if left := tr.Pids("witness"); left != nil {
 		t.Errorf("a witness is left: %v", left)
 	}
@@ -152,8 +161,8 @@ func oneRankEach(tr *testbed.Trial, record, job string) (started []*testbed.Proc
 
 func TestOneOfManyRecordsTellsOfAStallAndOfItsEnd(t *testing.T) {
 	tr, _, record := recordTrial(t)
-	tr.Exits(0, oneRankEach(tr, record+"--stall 500ms --kill-after 1m", "fault=pause culprit=2 ms=2500 ops=100 every=20000")...)
-	tr.Has(1, "^ncclbench: setting NCCL_ALLGATHERV_ENABLE=0", "^ncclbench: no progress for 500 ms: .*rank 2 ",
+	tr.Exits(0, oneRankEach(tr, record+"--stall 1s --kill-after 1m", "fault=pause culprit=2 ms=3000 ops=100 every=20000")...)
+	tr.Has(1, "^ncclbench: setting NCCL_ALLGATHERV_ENABLE=0", "^ncclbench: no progress for 1 s: .*rank 2 ",
 		"^ncclbench: progress has resumed after ")
 	tr.Has(3, "^ncclbench: ")
 }
@@ -162,8 +171,8 @@ func TestKillAfterEndsTheRankThatIsWaitedForToo(t *testing.T) {
 	tr, folder, record := recordTrial(t)
 	// The second run finds the marks of the first, and has the same hashes.
 	for run := 1; run <= 2; run++ {
-		tr.Exits(124, oneRankEach(tr, record+"--stall 300ms --kill-after 1s", "fault=absent culprit=2 hold=-1")...)
-		tr.Has(run, "^ncclbench: no progress for 300 ms: .*rank 2 ", "^ncclbench: ending the job after 1 s with no progress .*rank 2 ")
+		tr.Exits(124, oneRankEach(tr, record+"--stall 1s --kill-after 2s", "fault=absent culprit=2 hold=-1")...)
+		tr.Has(run, "^ncclbench: no progress for 1 s: .*rank 2 ", "^ncclbench: ending the job after 2 s with no progress .*rank 2 ")
 	}
 	tr.Has(0, "resumed")
 	tr.Exits(1, tr.Start("PROGRAM explain --hung "+folder))
@@ -192,7 +201,7 @@ func TestFollowIsRedrawnOnATerminalAndAnswersOnCtrlC(t *testing.T) {
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 1 {
 		t.Errorf("it ended with %v", cmd.ProcessState)
 	}
-	tr.Await(1, "\x1b\\[2A\x1b\\[J[^\n]*rank 2 never called")
+	tr.Await(1, "\x1b\\[2A\x1b\\[Jrank 2 has not called")
 }
 
 func TestRecordOnDisksThatAreFullOrRunNoCode(t *testing.T) {
@@ -215,7 +224,7 @@ func TestRecordOnDisksThatAreFullOrRunNoCode(t *testing.T) {
 func TestClusterRecord(t *testing.T) {
 	t.Parallel()
 	launchers := map[string]func(*testbed.Cluster) string{
-		"srun": func(c *testbed.Cluster) string { return c.Slurm(2) + "srun -N 2 -n 4 " },
+		"srun": func(c *testbed.Cluster) string { return c.Slurm(2) + "srun -N 2 --ntasks-per-node 2 " },
 	}
 	for _, m := range testbed.MPIs() {
 		launchers[m.Name] = func(c *testbed.Cluster) string { return c.Mpirun(m) + "-host node1:2,node2:2 -np 4 " }
@@ -231,9 +240,9 @@ func TestClusterRecord(t *testing.T) {
 			speakers := 1 + strings.Count(name, "mpich")
 			tr.Has(speakers, "^ncclbench: setting NCCL_", "^ncclbench: nothing is recorded on node.: no process of ncclbench was seen")
 
-			tr.Exits(0, tr.Start(launch+record+"--stall 500ms sh -c", `exec standin-job meet=$0 fault=pause culprit=3 ms=2500 \
+			tr.Exits(0, tr.Start(launch+record+"--stall 1s sh -c", `exec standin-job meet=$0 fault=pause culprit=3 ms=3000 \
 				rank=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$SLURM_PROCID}}`, folder+".meeting"))
-			tr.Has(1, "^ncclbench: no progress for 500 ms: .*rank 3 ", "^ncclbench: progress has resumed")
+			tr.Has(1, "^ncclbench: no progress for 1 s: .*rank 3 ", "^ncclbench: progress has resumed")
 		})
 	}
 }
