@@ -44,7 +44,7 @@ type Cluster interface {
 
 	// Check gives a run of doctor, with the findings of doctor.Fitness.
 	Check() (*results.Run, error)
-	// Search gives a run of locate on some hosts, or nil if they have a single rank between them.
+	// Search gives a run of locate on the hosts that are not set aside, or nil if they have a single rank between them.
 	Search(hosts []string) (*results.Run, error)
 	// Run has some teams of hosts do a test, all at once, and gives a result for each.
 	Run(test Test, teams [][]string) ([]worker.TeamResult, error)

@@ -196,7 +196,8 @@ func (c *jobCluster) Search(hosts []string) (*results.Run, error) {
 	if _, err := c.share(request{Action: searchPairs}); err != nil {
 		return nil, err
 	}
-	found, err := locate.Run(c.process, locate.Options{Hosts: hosts, Size: c.pairSize(), Topology: c.options.Topology})
+	options := locate.Options{Size: c.pairSize(), Topology: c.options.Topology, AgainstNoise: againstNoise}
+	found, err := locate.Run(c.process, options)
 	if _, allFailed := errors.AsType[locate.AllFailedError](err); allFailed {
 		return nil, cmp.Or(c.process.Outputs.End(results.End{Time: time.Now(), Failure: err.Error()}), err)
 	}

@@ -179,11 +179,11 @@ func (j *judge) noteSpeeds(speeds map[string]speed) error {
 
 // question leaves the NICs to the search, which tests each of them.
 func (j *judge) question() check.Question {
-	expected := j.options.Expect
-	if expected.NICGbps == 0 {
-		return check.Question{NetworkIsTested: true}
+	question := check.Question{NetworkIsTested: true, Advice: adviceOfCheck}
+	if expected := j.options.Expect; expected.NICGbps != 0 {
+		question.NICs = check.NICs{Count: expected.NICs, Gbps: expected.NICGbps}
 	}
-	return check.Question{NICs: check.NICs{Count: expected.NICs, Gbps: expected.NICGbps}, NetworkIsTested: true}
+	return question
 }
 
 // speedsOf judges the sweeps of some teams, by the teams' hosts joined with commas. Limits replace what the hardware

@@ -8,8 +8,8 @@ import (
 
 	"ncclbench/bench"
 	"ncclbench/bench/backend"
-	"ncclbench/bench/internal/lists"
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // mostErrors bounds how many wrong results a burn locates. All are counted.

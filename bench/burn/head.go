@@ -5,8 +5,8 @@ import (
 
 	"ncclbench/bench"
 	"ncclbench/bench/backend"
-	"ncclbench/bench/internal/lists"
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 	"ncclbench/results/units"
 )
@@ -23,12 +24,12 @@ func (s *search) judgeMedia() {
 	for _, p := range s.peers {
 		noise := p.noise
 		// Slow uplinks that were found after the noise was measured may have passed for it.
-		if rest := filter(p.sound, s.isUnexplained); len(rest) >= fewestToEstimate {
+		if rest := lists.Filter(p.sound, s.isUnexplained); len(rest) >= fewestToEstimate {
 			noise = min(noise, stats.Spread(s.margins(rest)))
 		}
 		if noise > s.threshold {
 			s.leaveOpen("the speed over "+p.medium, nil,
-				"tests vary by about %.0f%%, which can hide a slow member; %s", 100*noise, againstNoise)
+				"tests vary by about %.0f%%, which can hide a slow member; %s", 100*noise, s.againstNoise())
 		}
 		if s.judgeCeiling(p) {
 			continue
@@ -51,7 +52,7 @@ func (s *search) inEveryPair(p *peers) (members []int) {
 	for _, member := range p.screened[0].ends() {
 		isAlike := func(other int) bool { return other == member || !isLocal && s.host(other) == s.host(member) }
 		if !slices.ContainsFunc(p.screened, func(t *test) bool { return !isAlike(t.a) && !isAlike(t.b) }) {
-			members = append(members, filter(endsOf(p.screened), isAlike)...)
+			members = append(members, lists.Filter(endsOf(p.screened), isAlike)...)
 		}
 	}
 	slices.Sort(members)
@@ -71,7 +72,7 @@ func (s *search) nameCommon(p *peers, members []int) string {
 
 // judgeCeiling holds a medium's typical sound pair against its links, and reports whether that settles anything.
 func (s *search) judgeCeiling(p *peers) bool {
-	sound := filter(p.sound, s.isUnexplained)
+	sound := lists.Filter(p.sound, s.isUnexplained)
 	if len(sound) == 0 {
 		return false
 	}
@@ -143,7 +144,7 @@ func (s *search) listGaps() {
 		s.leaveUnasked("the uplinks' full capacity", "this job did not fill them, and it says nothing of more traffic")
 	}
 	if len(s.failedRails) > 0 && s.Coverage.Bisection > 0 {
-		for _, rail := range filter(upTo(len(s.rails)), func(rail int) bool { return s.failedRails[rail] }) {
+		for _, rail := range lists.Filter(upTo(len(s.rails)), func(rail int) bool { return s.failedRails[rail] }) {
 			s.leaveUnasked(fmt.Sprint("the uplinks on rail ", rail), "the rail is too slow to load them")
 		}
 	}
@@ -170,7 +171,7 @@ func (s *search) listUntested() {
 
 // listTiers gives the speed of a healthy pair on each route, and what follows for the whole network.
 func (s *search) listTiers() {
-	routes := partition(s.screened(), func(t *test) route { return t.route })
+	routes := lists.Partition(s.screened(), func(t *test) route { return t.route })
 	distance := func(t *test) int {
 		if t.isNetwork {
 			return 2 + t.height
@@ -206,7 +207,7 @@ func (s *search) underFullLoad(tests []*test) []*test {
 	if height := tests[0].height; height > 0 {
 		return slices.Concat(fullest(s.bundles(tests, height-1))...)
 	}
-	return filter(tests, func(t *test) bool { return t.isLoaded })
+	return lists.Filter(tests, func(t *test) bool { return t.isLoaded })
 }
 
 // bisection is what half of the members send to the other half over a route, faults and all, in GB/s.

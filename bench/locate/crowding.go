@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -43,7 +44,7 @@ func (s *search) screenCrowded() {
 		// The pairs of a member that is slow by itself go last, so that they do not end the retests of the others.
 		isOfSlowMember := func(t *test) bool { return max(slowAlone[t.a], slowAlone[t.b]) >= enoughPartners }
 		waiting = slices.Concat(
-			filter(waiting, func(t *test) bool { return !isOfSlowMember(t) }), filter(waiting, isOfSlowMember))
+			lists.Filter(waiting, func(t *test) bool { return !isOfSlowMember(t) }), lists.Filter(waiting, isOfSlowMember))
 	}
 }
 
@@ -53,11 +54,11 @@ func (s *search) mayBeCrowded() (slow []*test) {
 	if !s.testsEveryPair(len(s.hosts)) || len(s.hosts) < 2*smallestGroup {
 		return nil
 	}
-	tests := filter(s.screened(), func(t *test) bool { return t.isNetwork && !t.isLoaded })
-	for _, alike := range partition(tests, func(t *test) string { return t.medium }) {
-		within := filter(alike, func(t *test) bool { return t.height == 0 })
+	tests := lists.Filter(s.screened(), func(t *test) bool { return t.isNetwork && !t.isLoaded })
+	for _, alike := range lists.Partition(tests, func(t *test) string { return t.medium }) {
+		within := lists.Filter(alike, func(t *test) bool { return t.height == 0 })
 		best := s.bestLevel(speedsOf(within), alike[0].medium, luckyPairs)
-		slow = append(slow, filter(alike, func(t *test) bool {
+		slow = append(slow, lists.Filter(alike, func(t *test) bool {
 			mayCross := t.height > 0 || !s.knowsSwitches()
 			return mayCross && (within == nil || t.speed < best-s.threshold)
 		})...)

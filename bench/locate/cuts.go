@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -65,8 +66,8 @@ func (s *search) settleCuts(cuts []*cut, medium string, level int, plan loadPlan
 	}
 	isOpen := func(c *cut) bool { return c.verdict == pending }
 	load := func(links []link) []*test {
-		tests := s.testRound(filter(links, s.isNetwork), purpose{isLoaded: true, isRetest: true})
-		return filter(tests, func(t *test) bool { return t.isLoaded && s.isUnexplained(t) && s.hasNorm(t) })
+		tests := s.testRound(lists.Filter(links, s.isNetwork), purpose{isLoaded: true, isRetest: true})
+		return lists.Filter(tests, func(t *test) bool { return t.isLoaded && s.isUnexplained(t) && s.hasNorm(t) })
 	}
 	for pass, idle := 0, 0; idle < fewestRetests && slices.ContainsFunc(cuts, isOpen) && s.err == nil; pass++ {
 		tests := load(plan(pass, cutOf, false))
@@ -82,7 +83,7 @@ func (s *search) settleCuts(cuts []*cut, medium string, level int, plan loadPlan
 		}
 		maps.DeleteFunc(cutOf, func(_ int, c *cut) bool { return c.verdict == cleared })
 	}
-	for _, c := range filter(cuts, isOpen) {
+	for _, c := range lists.Filter(cuts, isOpen) {
 		c.verdict = undecided
 	}
 	return s.closeCuts(cuts)
@@ -94,7 +95,7 @@ func (s *search) isLoadedBy(c *cut, round []*test) bool {
 	if s.knowsSwitches() || c.isWholeRail {
 		return true
 	}
-	within := filter(round, func(t *test) bool {
+	within := lists.Filter(round, func(t *test) bool {
 		return slices.Contains(c.members, t.a) && slices.Contains(c.members, t.b)
 	})
 	return 2*len(within) <= len(c.members)/8
@@ -102,8 +103,8 @@ func (s *search) isLoadedBy(c *cut, round []*test) bool {
 
 // addControls takes as a control what each switch sent that is in no cut, and reports whether there was any.
 func (s *search) addControls(healthy *controls, tests []*test, cutOf map[int]*cut, level int) bool {
-	outside := filter(tests, func(t *test) bool { return cutOf[t.a] == nil && cutOf[t.b] == nil })
-	for _, sent := range partition(outside, func(t *test) uplinks { return s.uplinksOf(t.a, level) }) {
+	outside := lists.Filter(tests, func(t *test) bool { return cutOf[t.a] == nil && cutOf[t.b] == nil })
+	for _, sent := range lists.Partition(outside, func(t *test) uplinks { return s.uplinksOf(t.a, level) }) {
 		healthy.speeds = append(healthy.speeds, stats.Median(s.margins(sent)))
 	}
 	return len(outside) > 0
@@ -151,7 +152,7 @@ type joinedCut struct {
 // joinCuts makes one of some cuts. served has all members of the part, on every rail.
 func (s *search) joinCuts(cuts []*cut, served []int) joinedCut {
 	joined := joinedCut{typical: cuts[0]}
-	if slowCuts := filter(cuts, func(c *cut) bool { return c.verdict == slow }); len(slowCuts) > 0 {
+	if slowCuts := lists.Filter(cuts, func(c *cut) bool { return c.verdict == slow }); len(slowCuts) > 0 {
 		slices.SortStableFunc(slowCuts, func(a, b *cut) int { return cmp.Compare(a.gap(), b.gap()) })
 		joined.typical = slowCuts[len(slowCuts)/2]
 	}

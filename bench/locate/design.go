@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -72,7 +73,7 @@ func (s *search) mayCrossLeaves(p *peers, slow *test, gap float64) bool {
 
 // soundOn lists the members of a rail against which nothing speaks.
 func (s *search) soundOn(p *peers, rail int) []int {
-	return filter(s.rails[rail], func(m int) bool {
+	return lists.Filter(s.rails[rail], func(m int) bool {
 		return !s.failedRails[rail] && p.nearest[m] != nil && !p.doubted[m] && s.behind[m] == nil && s.canJoinLoad(m)
 	})
 }
@@ -82,8 +83,8 @@ func (s *search) soundOn(p *peers, rail int) []int {
 func (s *search) loneShortfall(medium string, roundOf func(pass int) []link) float64 {
 	var tests []*test
 	for pass := 0; pass < fewestRetests && len(tests) < fewestRetests; pass++ {
-		links := filter(roundOf(pass), func(l link) bool { return s.route(l).medium == medium })
-		tests = append(tests, filter(s.testRound(links, purpose{isRetest: true}), (*test).passed)...)
+		links := lists.Filter(roundOf(pass), func(l link) bool { return s.route(l).medium == medium })
+		tests = append(tests, lists.Filter(s.testRound(links, purpose{isRetest: true}), (*test).passed)...)
 	}
 	if len(tests) == 0 {
 		return math.NaN()
@@ -113,7 +114,7 @@ func (s *search) mayBeAlone(p *peers, member int, gap float64) bool {
 	if s.knowsSwitches() || !way.isNetwork || gap >= math.Ln2 {
 		return false
 	}
-	local := filter(s.testsOf[member], func(t *test) bool { return t.isLocal && t.passed() })
+	local := lists.Filter(s.testsOf[member], func(t *test) bool { return t.isLocal && t.passed() })
 	isSlowLocally := len(local) > 0 && -slices.Max(s.margins(local)) > s.threshold+p.noise
 	var others []*test
 	for _, m := range s.partnersOf(member, route{isLocal: true}) {
@@ -133,7 +134,7 @@ func (s *search) excuseAlone(p *peers, member int, gap float64) bool {
 	}
 	loss := s.crossingLoss(p)
 	spansLeaves := len(s.soundOn(p, s.rail(member))) > largestLeaf
-	host := filter(upTo(len(s.Pairs.Members)), func(m int) bool { return s.host(m) == s.host(member) })
+	host := lists.Filter(upTo(len(s.Pairs.Members)), func(m int) bool { return s.host(m) == s.host(member) })
 	switch {
 	case loss > s.threshold/2 && gap < loss+s.threshold:
 		for _, m := range host {
@@ -179,7 +180,7 @@ func (s *search) isFaultOfGroup(c *cut) bool {
 // loadedAcross returns the loaded tests that have just one end among some members, which are in order.
 func (s *search) loadedAcross(members []int) (tests []*test) {
 	for _, member := range members {
-		tests = append(tests, filter(s.testsOf[member], func(t *test) bool {
+		tests = append(tests, lists.Filter(s.testsOf[member], func(t *test) bool {
 			_, isInside := slices.BinarySearch(members, t.other(member))
 			return t.isLoaded && t.passed() && !isInside && !s.hasVerdict(t.link)
 		})...)
@@ -207,13 +208,13 @@ func (s *search) carriedByCut(p *peers, c *cut) float64 {
 	var links []link
 	for rail, members := range s.rails {
 		sound := s.soundOn(p, rail)
-		senders := filter(members, func(m int) bool { return s.canJoinLoad(m) && s.shareHost([]int{m}, c.members) })
-		sound = filter(sound, func(m int) bool { return !slices.Contains(senders, m) })
+		senders := lists.Filter(members, func(m int) bool { return s.canJoinLoad(m) && s.shareHost([]int{m}, c.members) })
+		sound = lists.Filter(sound, func(m int) bool { return !slices.Contains(senders, m) })
 		for i := 0; i < len(senders) && len(senders) <= len(sound); i++ {
 			links = append(links, between(senders[i], sound[i*len(sound)/len(senders)]))
 		}
 	}
-	tests := filter(s.testRound(links, purpose{isLoaded: true, isRetest: true}), func(t *test) bool {
+	tests := lists.Filter(s.testRound(links, purpose{isLoaded: true, isRetest: true}), func(t *test) bool {
 		return t.isLoaded && t.passed() && s.rail(t.a) == c.rail
 	})
 	if len(tests) == 0 || s.norms.speed[tests[0].route]-stats.Median(speedsOf(tests)) < s.crossingLoss(p)+s.threshold {

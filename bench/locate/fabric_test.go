@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(4, uint64(seed))) }
@@ -27,7 +28,7 @@ func (r record) findings() []string {
 	isFinding := func(line string) bool {
 		return strings.HasPrefix(line, "suspect") || strings.HasPrefix(line, "not judged")
 	}
-	return filter(strings.Split(r.String(), "\n"), isFinding)
+	return lists.Filter(strings.Split(r.String(), "\n"), isFinding)
 }
 
 func TestFabrics(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -41,7 +42,7 @@ func (s *search) blameFaults() {
 
 // unexplainedFaults returns the faults that no verdict accounts for.
 func (s *search) unexplainedFaults() []*test {
-	return filter(s.faults, func(t *test) bool { return !s.hasVerdict(t.link) })
+	return lists.Filter(s.faults, func(t *test) bool { return !s.hasVerdict(t.link) })
 }
 
 // An end is a member as one end of a fault.
@@ -101,7 +102,7 @@ func (s *search) isBoundToHang(l link) bool {
 	}
 	alwaysHangs := func(member int, medium string) bool {
 		p := port{member, medium}
-		hangs := filter(s.faultsWithGoodPartners(p), func(t *test) bool { return t.outcome == results.PairHung })
+		hangs := lists.Filter(s.faultsWithGoodPartners(p), func(t *test) bool { return t.outcome == results.PairHung })
 		return len(hangs) >= enoughPartners && !s.works(p)
 	}
 	medium := s.route(l).medium
@@ -171,7 +172,7 @@ func (s *search) retestUnproven() {
 
 // blameDeadRoutes names each kind of link on which several pairs failed and none passed.
 func (s *search) blameDeadRoutes() {
-	for _, faults := range partition(s.unexplainedFaults(), func(t *test) route { return t.route }) {
+	for _, faults := range lists.Partition(s.unexplainedFaults(), func(t *test) route { return t.route }) {
 		way := faults[0].route
 		passedThere := func(t *test) bool { return t.route == way && t.passed() }
 		if len(faults) == 1 || slices.ContainsFunc(s.tests, passedThere) {
@@ -195,7 +196,7 @@ func (s *search) blameDeadGroups() {
 		first  int
 	}
 	groupOf := func(t *test) group { return group{t.medium, s.partnersOf(t.a, t.route)[0]} }
-	for _, faults := range partition(s.unexplainedFaults(), groupOf) {
+	for _, faults := range lists.Partition(s.unexplainedFaults(), groupOf) {
 		way := faults[0].route
 		members := s.partnersOf(faults[0].a, way)
 		works := func(member int) bool { return s.works(port{member, way.medium}) }
@@ -213,7 +214,7 @@ func (s *search) blameDeadGroups() {
 func (s *search) blameFaultyLinks() {
 	hasPassed := func(member int) bool { return slices.ContainsFunc(s.testsOf[member], (*test).passed) }
 	var firstFaults []*test
-	for _, faults := range partition(s.unexplainedFaults(), func(t *test) link { return t.link }) {
+	for _, faults := range lists.Partition(s.unexplainedFaults(), func(t *test) link { return t.link }) {
 		if t := faults[0]; hasPassed(t.a) && hasPassed(t.b) {
 			firstFaults = append(firstFaults, t)
 		} else {

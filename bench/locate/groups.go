@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -26,10 +27,10 @@ const (
 func (s *search) judgeGroups() {
 	// A neighbour that is tested alone says nothing of the uplinks, unless all other pairs were tested so too.
 	allPairs := s.testsEveryPair(len(s.hosts))
-	tests := filter(s.screened(), func(t *test) bool {
+	tests := lists.Filter(s.screened(), func(t *test) bool {
 		return t.isNetwork && s.rail(t.a) == s.rail(t.b) && (t.isLoaded || allPairs)
 	})
-	loaded := filter(tests, func(t *test) bool { return t.isLoaded })
+	loaded := lists.Filter(tests, func(t *test) bool { return t.isLoaded })
 	if len(loaded) == 0 {
 		return
 	}
@@ -40,16 +41,17 @@ func (s *search) judgeGroups() {
 	// Rails come first, so that the groups of a rail that is cleared are still judged.
 	s.settleCuts(s.doubtRails(loaded), loaded[0].medium, 0, plan)
 	var cuts []*cut
-	for _, onRail := range partition(filter(tests, s.isUnexplained), func(t *test) int { return s.rail(t.a) }) {
+	unexplained := lists.Filter(tests, s.isUnexplained)
+	for _, onRail := range lists.Partition(unexplained, func(t *test) int { return s.rail(t.a) }) {
 		cuts = append(cuts, s.doubtGroups(onRail)...)
 	}
 	cuts = s.settleCuts(cuts, loaded[0].medium, 0, plan)
 	for len(cuts) > 0 {
 		sharesHost := func(c *cut) bool { return s.shareHost(c.members, cuts[0].members) }
-		s.reportGroup(filter(cuts, sharesHost))
-		cuts = filter(cuts, func(c *cut) bool { return !sharesHost(c) })
+		s.reportGroup(lists.Filter(cuts, sharesHost))
+		cuts = lists.Filter(cuts, func(c *cut) bool { return !sharesHost(c) })
 	}
-	s.doubtPattern(filter(loaded, s.isUnexplained))
+	s.doubtPattern(lists.Filter(loaded, s.isUnexplained))
 }
 
 func (s *search) shareHost(first, second []int) bool {
@@ -69,9 +71,9 @@ func (s *search) doubtGroups(tests []*test) (cuts []*cut) {
 		}
 		group := s.likeliestGroup(members, tests, largest)
 		isInside := func(member int) bool { return slices.Contains(group, member) }
-		crossing := filter(tests, func(t *test) bool { return t.isLoaded && isInside(t.a) != isInside(t.b) })
-		tests = filter(tests, func(t *test) bool { return !isInside(t.a) && !isInside(t.b) })
-		others := filter(tests, func(t *test) bool { return t.isLoaded })
+		crossing := lists.Filter(tests, func(t *test) bool { return t.isLoaded && isInside(t.a) != isInside(t.b) })
+		tests = lists.Filter(tests, func(t *test) bool { return !isInside(t.a) && !isInside(t.b) })
+		others := lists.Filter(tests, func(t *test) bool { return t.isLoaded })
 		if len(crossing) == 0 || len(others) == 0 {
 			break
 		}
@@ -110,7 +112,7 @@ func (s *search) likeliestGroup(members []int, tests []*test, largest int) []int
 		split.move(slices.Index(members, member))
 	}
 	split.improve(largest)
-	return filter(members, func(m int) bool { return split.inside[slices.Index(members, m)] })
+	return lists.Filter(members, func(m int) bool { return split.inside[slices.Index(members, m)] })
 }
 
 // A split divides some members in two, and sums up the tests between the two sides. It knows members by their places.
@@ -250,7 +252,7 @@ func (s *search) doubtPattern(loaded []*test) {
 	}
 	p := s.peersOf(loaded[0].medium)
 	usual := stats.Median(s.margins(loaded))
-	low := filter(loaded, func(t *test) bool { return -s.shortfall(t) < usual-max(2*s.threshold, 4*p.noise) })
+	low := lists.Filter(loaded, func(t *test) bool { return -s.shortfall(t) < usual-max(2*s.threshold, 4*p.noise) })
 	// One slow link spoils up to two of a rail's loaded tests.
 	if len(low) > max(2, len(loaded)/10) && p.noise <= s.threshold {
 		s.leaveOpen("the uplinks", nil, "under load, %d of %d pairs are much slower than the rest, "+

@@ -6,6 +6,7 @@ import (
 	"ncclbench/launcher"
 	"ncclbench/results"
 	"ncclbench/results/answer"
+	"ncclbench/results/lists"
 )
 
 // Hosts has a claim for each host of a search, in order of rank, with the host as its Subject.
@@ -44,7 +45,7 @@ func Hosts(run *results.Run) []answer.Claim {
 		settle(members, answer.NotJudged, gap.Subject+": "+gap.Reason)
 	}
 	for _, suspect := range run.End.Suspects {
-		hosts := partition(suspect.Members, func(m int) string { return run.Pairs.Members[m].Host })
+		hosts := lists.Partition(suspect.Members, func(m int) string { return run.Pairs.Members[m].Host })
 		evidence := run.Pairs.NameOf(suspect) + ": " + suspect.Reason
 		switch {
 		case suspect.Kind == results.FaultRail, suspect.Blame == results.BlameLink && len(hosts) > 1:

@@ -7,6 +7,7 @@ import (
 	"ncclbench/results"
 	"ncclbench/results/answer"
 	"ncclbench/results/kinds"
+	"ncclbench/results/lists"
 )
 
 // drawSmallModel draws a cluster of 3 to 6 leaves, whose switches the search may or may not be told.
@@ -53,7 +54,7 @@ func TestLawLessEvidenceClearsNothing(t *testing.T) {
 		cutShort := *whole
 		cutShort.Rows, cutShort.End = whole.Rows[:random.IntN(len(whole.Rows))], nil
 		withoutHost := *whole
-		withoutHost.Rows = filter(whole.Rows, func(row results.Row) bool {
+		withoutHost.Rows = lists.Filter(whole.Rows, func(row results.Row) bool {
 			return !m.serves(m.faults[0], row.Pair.A) && !m.serves(m.faults[0], row.Pair.B)
 		})
 		withoutHost.End = &results.End{Coverage: &results.Coverage{}}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // What a search pairs.
@@ -53,7 +54,7 @@ type Layout struct {
 // NewLayout makes members of a job's ranks. An empty by chooses what suits the job.
 func NewLayout(ranks []results.Rank, by string, wiring Wiring) (*Layout, error) {
 	ranks = slices.SortedFunc(slices.Values(ranks), func(a, b results.Rank) int { return a.Rank - b.Rank })
-	hosts := partition(ranks, func(r results.Rank) string { return r.Host })
+	hosts := lists.Partition(ranks, func(r results.Rank) string { return r.Host })
 	if by == "" {
 		by = defaultBy(len(ranks), len(hosts))
 	}
@@ -108,8 +109,8 @@ func (l *Layout) listMembers() {
 		l.isMixed = l.isMixed || len(ranks) != len(l.ranks[0]) || first.Name != l.ranks[0][0].Name
 		all = append(all, m)
 	}
-	l.hosts = partition(all, l.host)
-	l.rails = partition(all, l.rail)
+	l.hosts = lists.Partition(all, l.host)
+	l.rails = lists.Partition(all, l.rail)
 }
 
 // positionOf is that of a member's ranks. Where a whole host has a switch for each rail, they count as one, since its
@@ -194,7 +195,7 @@ func (l *Layout) switchAt(member, level int) string {
 
 // under divides members by their switches at a level.
 func (l *Layout) under(members []int, level int) [][]int {
-	return partition(members, func(m int) string { return l.switchAt(m, level) })
+	return lists.Partition(members, func(m int) string { return l.switchAt(m, level) })
 }
 
 // A route is the way between two members.
@@ -254,30 +255,4 @@ func (l *Layout) ceiling(between link) results.Ceiling {
 		return results.Ceiling{}
 	}
 	return l.wiring.Ceiling(slices.Concat(l.ranks[between.a], l.ranks[between.b]))
-}
-
-// partition groups items by a key, in order of first appearance.
-func partition[T any, K comparable](items []T, keyOf func(T) K) (parts [][]T) {
-	indexOf := map[K]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		index, seen := indexOf[key]
-		if !seen {
-			index = len(parts)
-			indexOf[key] = index
-			parts = append(parts, nil)
-		}
-		parts[index] = append(parts[index], item)
-	}
-	return parts
-}
-
-// filter returns a new slice of the items that keep accepts.
-func filter[T any](items []T, keep func(T) bool) (kept []T) {
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 	"ncclbench/results/units"
 )
@@ -26,7 +27,7 @@ func (s *search) judgeLinks() {
 		suspected := s.retestLinks(p, low[:min(len(low), s.mostLinksRetested())], sound)
 		if s.retestsAtOnce && !p.screened[0].isLocal {
 			// Pairs that were retested at once may have shared an uplink.
-			stillSlow := filter(low, suspected.isSlow)
+			stillSlow := lists.Filter(low, suspected.isSlow)
 			s.retestsAtOnce = false
 			maps.Copy(suspected, s.retestLinks(p, stillSlow, sound))
 			s.retestsAtOnce = true
@@ -37,8 +38,8 @@ func (s *search) judgeLinks() {
 
 // lowAndSound sorts out a medium's tests that no fault accounts for: the low ones, and those with no end in doubt.
 func (s *search) lowAndSound(p *peers) (low, sound []*test) {
-	tests := filter(p.screened, func(t *test) bool { return !t.isLoaded && s.isUnexplained(t) && !s.isInDoubt(t) })
-	sound = filter(tests, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
+	tests := lists.Filter(p.screened, func(t *test) bool { return !t.isLoaded && s.isUnexplained(t) && !s.isInDoubt(t) })
+	sound = lists.Filter(tests, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
 	return s.lowTests(p, tests, sound), sound
 }
 
@@ -50,7 +51,7 @@ func (s *search) doubtLocalLinks() (all []*suspicion) {
 			continue
 		}
 		low, sound := s.lowAndSound(p)
-		low = filter(low, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
+		low = lists.Filter(low, func(t *test) bool { return !p.hasDoubtedEnd(t.link) })
 		healthy := s.controlsAmong(p, sound)
 		for _, t := range low[:min(len(low), s.mostLinksRetested())] {
 			s.localLinks[t.link] = &suspicion{controls: healthy, next: inTurn([]link{t.link})}
@@ -88,7 +89,7 @@ func (s *search) isInDoubt(t *test) bool {
 func (s *search) lowTests(p *peers, tests, sound []*test) []*test {
 	usual := stats.Median(s.margins(sound))
 	bar := max(s.linkThreshold(p), 3*p.noise)
-	low := filter(tests, func(t *test) bool { return -s.shortfall(t) < usual-bar })
+	low := lists.Filter(tests, func(t *test) bool { return -s.shortfall(t) < usual-bar })
 	slices.SortStableFunc(low, func(a, b *test) int { return cmp.Compare(s.shortfall(b), s.shortfall(a)) })
 	return low
 }
@@ -109,7 +110,7 @@ func (s *search) linkThreshold(p *peers) float64 {
 // reportLinks gives the verdicts on the low tests of a medium.
 func (s *search) reportLinks(p *peers, low []*test, suspected linkSuspicions) {
 	const fewLinks = 3
-	slowLinks := filter(low, suspected.isSlow)
+	slowLinks := lists.Filter(low, suspected.isSlow)
 	if !s.knowsSwitches() && p.screened[0].isNetwork && len(slowLinks) > max(fewLinks, s.mostLinksRetested()/2) {
 		s.leaveOpen("the links over "+p.medium, endsOf(low),
 			"%s are slow in a pattern that no one part explains; if it follows the switches, give --topology",

@@ -33,8 +33,6 @@ const (
 type Options struct {
 	// By is ByGPU, ByNode, ByRail or ByAll, or empty for what suits the job.
 	By string
-	// Hosts, if set on process 0, are the only hosts to test. The processes of the others still call Run.
-	Hosts []string
 	// Size is the bytes of each pair's all-reduce, or 0 for the default.
 	Size int64
 	// Exhaustive tests every pair, however large the job.
@@ -43,13 +41,15 @@ type Options struct {
 	Threshold float64
 	// Topology, if set on process 0, tells the switches in place of Slurm's variables.
 	Topology *topology.Map
+	// AgainstNoise is the advice where tests vary too much. If it is empty, the advice names the flags of locate.
+	AgainstNoise string
 	// OnRound, if set, is called on process 0 before each round of pairs. Rounds count from 1.
 	OnRound func(round int)
 }
 
-// Run tests pairs of the job's ranks. Every process calls it. Process 0 sends a row for each test to the Outputs,
-// which stay open, and gets the whole run, whose End has the suspects. A suspect is no error, and neither is a
-// worker that hangs or dies, or a host that the job goes on without.
+// Run tests pairs of the job's ranks, but for those of hosts that the job has set aside. Every process calls it.
+// Process 0 sends a row for each test to the Outputs, which stay open, and gets the whole run, whose End has the
+// suspects. A suspect is no error, and neither is a worker that hangs or dies, or a host that the job goes on without.
 // Hosts and Exclude say what the run means for each host.
 func Run(p *run.Process, options Options) (*results.Run, error) {
 	if !p.Options.OnGPUs() {
@@ -127,14 +127,6 @@ func layOut(p *run.Process, placement *run.Placement, positions map[int]results.
 				}
 				return links.Ceiling(results.AllReduce.Name, ranks)
 			}
-		}
-		for _, host := range options.Hosts {
-			if !slices.ContainsFunc(ranks, func(r results.Rank) bool { return r.Host == host }) {
-				return bench.Refusef("%s cannot be tested, because the job has no rank on it", host)
-			}
-		}
-		if options.Hosts != nil {
-			ranks = filter(ranks, func(r results.Rank) bool { return slices.Contains(options.Hosts, r.Host) })
 		}
 		layout, err = NewLayout(ranks, options.By, wiring)
 		if absences := p.Absences(); err != nil && absences != nil {

@@ -6,6 +6,7 @@ import (
 
 	"ncclbench/launcher"
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // This file lets a search go on without the hosts that the job loses. It all runs on process 0.
@@ -36,7 +37,7 @@ func withAbsentHosts(layout *Layout, absences []launcher.Absence) *results.Pairs
 
 // membersOf lists the members on a lost process's host.
 func membersOf(plan *results.Pairs, absence launcher.Absence) []int {
-	return filter(upTo(len(plan.Members)), func(m int) bool { return plan.Members[m].Host == absence.Host })
+	return lists.Filter(upTo(len(plan.Members)), func(m int) bool { return plan.Members[m].Host == absence.Host })
 }
 
 // search is Search on the hosts that take part. If one is lost, it begins again with the rest. The findings number
@@ -45,7 +46,7 @@ func (t *pairTester) search(whole *Layout) (Findings, error) {
 	for {
 		setLostAside(t.process.Job)
 		takesPart := func(m int) bool { return t.process.TakesPart(whole.ranks[m][0].Rank / t.process.Options.Ranks()) }
-		left := filter(upTo(len(whole.ranks)), takesPart)
+		left := lists.Filter(upTo(len(whole.ranks)), takesPart)
 		found, err := t.searchAmong(whole, left)
 		if !errors.Is(err, errHostLost) {
 			found.Suspects = append(t.lostHosts(), found.Suspects...)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // The speeds of the model's links, in GB/s.
@@ -251,7 +252,7 @@ func (m *model) wanted() (faults, exclude string) {
 		plan.Members = append(plan.Members, results.Member{Host: r.Host})
 	}
 	for _, f := range m.faults {
-		ranks := filter(upTo(m.hosts*m.rails), func(rank int) bool { return m.serves(f, rank) })
+		ranks := lists.Filter(upTo(m.hosts*m.rails), func(rank int) bool { return m.serves(f, rank) })
 		suspects = append(suspects, results.Suspect{Kind: f.kind, Members: ranks})
 		if f.kind != results.FaultRail && f.kind != results.FaultLink {
 			excluded = append(excluded, ranks...)
@@ -279,7 +280,7 @@ func (m *model) isRight(got record) bool {
 		return exactly(got.Suspects) == faults && hosts == exclude
 	}
 	isRail := func(suspect results.Suspect) bool { return suspect.Kind == results.FaultRail }
-	rails := filter(got.Suspects, isRail)
+	rails := lists.Filter(got.Suspects, isRail)
 	return hosts == exclude && len(rails) == strings.Count(faults, "rail") &&
 		!slices.ContainsFunc(rails, func(rail results.Suspect) bool {
 			return !strings.Contains(faults, exactly([]results.Suspect{rail}))

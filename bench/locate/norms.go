@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -72,7 +73,7 @@ func speedsOf(tests []*test) []float64 {
 
 // screened returns the tests of screening that no finding accounts for.
 func (s *search) screened() []*test {
-	return filter(s.tests, func(t *test) bool { return !t.isRetest && s.isUnexplained(t) })
+	return lists.Filter(s.tests, func(t *test) bool { return !t.isRetest && s.isUnexplained(t) })
 }
 
 // findNorms sets the norms from screening.
@@ -82,13 +83,13 @@ func (s *search) findNorms() {
 		railLoss: map[int]float64{}, scatter: map[string]float64{},
 	}
 	screened := s.screened()
-	for _, tests := range partition(screened, func(t *test) string { return t.medium }) {
+	for _, tests := range lists.Partition(screened, func(t *test) string { return t.medium }) {
 		s.norms.scatter[tests[0].medium] = scatterOf(tests)
 	}
-	for _, tests := range partition(screened, func(t *test) route { return t.route }) {
+	for _, tests := range lists.Partition(screened, func(t *test) route { return t.route }) {
 		way := tests[0].route
-		alone := filter(tests, func(t *test) bool { return !t.isLoaded })
-		loaded := filter(tests, func(t *test) bool { return t.isLoaded })
+		alone := lists.Filter(tests, func(t *test) bool { return !t.isLoaded })
+		loaded := lists.Filter(tests, func(t *test) bool { return t.isLoaded })
 		s.norms.farSpeed[way] = s.bestLevel(speedsOf(loaded), way.medium, luckySwitches)
 		s.norms.speed[way] = max(s.bestLevel(speedsOf(alone), way.medium, luckyPairs), s.norms.farSpeed[way])
 	}

@@ -11,6 +11,7 @@ import (
 	"ncclbench/launcher"
 	"ncclbench/launcher/roster"
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/store"
 )
 
@@ -102,7 +103,7 @@ func (t *pairTester) jobsOf(round []results.Pair) (jobs []workerJob) {
 		}
 		return pair
 	}
-	for _, pairs := range partition(upTo(len(round)), jobOf) {
+	for _, pairs := range lists.Partition(upTo(len(round)), jobOf) {
 		job := workerJob{pairs: pairs}
 		for _, pair := range pairs {
 			job.ranks = append(job.ranks, t.ranksOf(round[pair])...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -43,7 +44,7 @@ func (s *search) nameParts() {
 			s.failedRails[rail] = true
 		}
 	}
-	for _, members := range partition(everyone, s.domain) {
+	for _, members := range lists.Partition(everyone, s.domain) {
 		if domain := s.domain(members[0]); domain != "" && e.explains(members, e.isBadInDomain, 2) {
 			name := fmt.Sprintf("%s (%s)", domainName(domain), s.hostList(members))
 			e.blame(results.Suspect{Kind: results.FaultGroup, Name: name, Members: members})
@@ -62,7 +63,7 @@ func (s *search) nameParts() {
 			e.blame(results.Suspect{Kind: results.FaultHost, Name: s.host(members[0]), Members: members})
 		}
 	}
-	for _, member := range filter(everyone, func(m int) bool { return s.isBlamed(m) && !e.explained[m] }) {
+	for _, member := range lists.Filter(everyone, func(m int) bool { return s.isBlamed(m) && !e.explained[m] }) {
 		e.nameMember(member)
 	}
 }
@@ -70,21 +71,21 @@ func (s *search) nameParts() {
 // explains reports whether a part that serves some members accounts for them: most are bad, on at least so many
 // hosts, and hardly any is clearly sound. A part that is slow by about the threshold gets only some of them blamed.
 func (e explanation) explains(members []int, isBad func(member int) bool, fewestHosts int) bool {
-	bad := filter(members, func(m int) bool { return isBad(m) && !e.explained[m] })
-	if len(bad) < 2 || len(partition(bad, e.host)) < fewestHosts {
+	bad := lists.Filter(members, func(m int) bool { return isBad(m) && !e.explained[m] })
+	if len(bad) < 2 || len(lists.Partition(bad, e.host)) < fewestHosts {
 		return false
 	}
 	p := e.peersOf(e.symptoms[bad[0]][0].medium)
 	keptUp := func(t *test) bool { return e.shortfall(t) < e.threshold/4 }
 	lags := func(member int) bool { return p != nil && !slices.ContainsFunc(p.nearest[member], keptUp) }
-	sound := filter(members, func(m int) bool { return !e.isBlamed(m) && !lags(m) && !e.failedRails[e.rail(m)] })
+	sound := lists.Filter(members, func(m int) bool { return !e.isBlamed(m) && !lags(m) && !e.failedRails[e.rail(m)] })
 	return len(sound) <= len(members)/8 && 4*len(bad) > len(members)
 }
 
 // hasOnlyBadNIC reports whether a member is bad on the network, and nothing speaks against it within its host.
 func (e explanation) hasOnlyBadNIC(member int) bool {
 	isElsewhere := func(found symptom) bool { return !found.isNetwork }
-	local := filter(e.testsOf[member], func(t *test) bool { return t.isLocal })
+	local := lists.Filter(e.testsOf[member], func(t *test) bool { return t.isLocal })
 	failsLocally := len(local) > 0 && !slices.ContainsFunc(local, (*test).passed)
 	return e.isBlamed(member) && !slices.ContainsFunc(e.symptoms[member], isElsewhere) && !failsLocally
 }
@@ -102,7 +103,7 @@ func (e explanation) nameSwitch(served []int, level int) {
 	members := served
 	if !e.explains(served, e.hasOnlyBadNIC, 2) {
 		isBad := func(onRail []int) bool { return e.explains(onRail, e.hasOnlyBadNIC, 2) }
-		members = slices.Concat(filter(partition(served, e.rail), isBad)...)
+		members = slices.Concat(lists.Filter(lists.Partition(served, e.rail), isBad)...)
 	}
 	if len(members) == 0 {
 		return
@@ -156,7 +157,7 @@ func (e explanation) blameRuns(sets [][]int, isBad func(members []int) bool) {
 // onRails gives " on rail 3" for members that are on only some of the sound rails that a part serves.
 func (s *search) onRails(members, served []int) string {
 	var rails []string
-	for _, onRail := range partition(members, s.rail) {
+	for _, onRail := range lists.Partition(members, s.rail) {
 		rails = append(rails, strconv.Itoa(s.rail(onRail[0])))
 	}
 	isLeftOut := func(m int) bool {
@@ -182,7 +183,7 @@ func (e explanation) blame(suspect results.Suspect) {
 		}
 	}
 	var reasons []string
-	for _, alike := range partition(symptoms, func(found symptom) string { return found.medium }) {
+	for _, alike := range lists.Partition(symptoms, func(found symptom) string { return found.medium }) {
 		var losses []float64
 		for _, found := range alike {
 			losses = append(losses, found.loss)

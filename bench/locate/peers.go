@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -34,8 +35,8 @@ type precision struct {
 // gatherPeers sorts the tests of screening by medium, and finds the members that look slow by the norms.
 func (s *search) gatherPeers() {
 	s.peers = nil
-	screened := filter(s.tests, func(t *test) bool { return !t.isRetest && t.passed() && !s.hasVerdict(t.link) })
-	for _, tests := range partition(screened, func(t *test) string { return t.medium }) {
+	screened := lists.Filter(s.tests, func(t *test) bool { return !t.isRetest && t.passed() && !s.hasVerdict(t.link) })
+	for _, tests := range lists.Partition(screened, func(t *test) string { return t.medium }) {
 		p := &peers{medium: tests[0].medium, screened: tests, nearest: map[int][]*test{}, doubted: map[int]bool{}}
 		for _, t := range tests {
 			if !t.isLoaded || s.knowsSwitches() {
@@ -101,16 +102,16 @@ const fewestToEstimate = 6
 
 // measureNoise finds the sound tests and their precision.
 func (s *search) measureNoise(p *peers) {
-	p.sound = filter(p.screened, func(t *test) bool { return !p.hasDoubtedEnd(t.link) && p.isNearest(t) })
+	p.sound = lists.Filter(p.screened, func(t *test) bool { return !p.hasDoubtedEnd(t.link) && p.isNearest(t) })
 	// Leaves that are not known would pass for noise, but hosts that follow each other mostly share one.
-	if neighbours := filter(p.sound, s.joinsNeighbours); len(neighbours) >= fewestToEstimate {
+	if neighbours := lists.Filter(p.sound, s.joinsNeighbours); len(neighbours) >= fewestToEstimate {
 		p.sound = neighbours
 	}
 	margins := s.margins(p.sound)
 	p.noise = stats.Spread(margins)
 	// The spread alone would miss a machine that has two speeds.
 	usual := stats.Median(margins)
-	outliers := filter(margins, func(margin float64) bool { return math.Abs(margin-usual) > s.threshold })
+	outliers := lists.Filter(margins, func(margin float64) bool { return math.Abs(margin-usual) > s.threshold })
 	p.isSteady = p.noise <= s.threshold/2 && len(outliers) <= max(1, len(margins)/10)
 }
 

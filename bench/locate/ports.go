@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -30,16 +31,16 @@ func (s *search) judgeRails() {
 	if p == nil {
 		return
 	}
-	for _, t := range filter(p.screened, p.isNearest) {
+	for _, t := range lists.Filter(p.screened, p.isNearest) {
 		rail := s.rail(t.a)
 		testsOn[rail] = append(testsOn[rail], t)
 	}
 	losses := s.railLosses(testsOn, p.medium, luckyPairs)
 	isDoubted := func(rail int) bool { return losses[rail] > s.doubtMargin(p.medium) }
-	healthy := s.controlsAmong(p, filter(p.sound, func(t *test) bool { return !isDoubted(s.rail(t.a)) }))
+	healthy := s.controlsAmong(p, lists.Filter(p.sound, func(t *test) bool { return !isDoubted(s.rail(t.a)) }))
 	suspicions := map[int]*suspicion{}
 	var all []*suspicion
-	for _, rail := range filter(upTo(len(s.rails)), isDoubted) {
+	for _, rail := range lists.Filter(upTo(len(s.rails)), isDoubted) {
 		suspicions[rail] = &suspicion{controls: healthy, next: inTurn(s.controlsAmong(p, testsOn[rail]).links)}
 		all = append(all, suspicions[rail])
 	}
@@ -142,7 +143,7 @@ func (s *search) retestsOf(p *peers, member int) chooser {
 	group := s.partnersOf(member, way)
 	block := group // those that can be slow for the same cause: a host, a leaf or an NVLink domain
 	if way.isNetwork {
-		block = filter(group, func(m int) bool { return s.switchAt(m, 0) == s.switchAt(member, 0) })
+		block = lists.Filter(group, func(m int) bool { return s.switchAt(m, 0) == s.switchAt(member, 0) })
 	}
 	canMeet := func(partner int) bool {
 		return partner != member && p.nearest[partner] != nil && s.route(between(member, partner)).medium == p.medium

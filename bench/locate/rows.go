@@ -9,6 +9,7 @@ import (
 	"ncclbench/bench/run"
 	"ncclbench/launcher"
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // This file turns what the workers report into the rows of the search. It all runs on process 0.
@@ -56,7 +57,7 @@ func shareOf(whole results.Row, group, ranks int) results.Row {
 		m := &results.Measurement{
 			TimeUs: own.TimeUs, BusBW: own.BusBW, AlgBW: own.BusBW * all.AlgBW / all.BusBW,
 			Wrong: own.Wrong, Operations: all.Operations,
-			Mismatches: filter(all.Mismatches, func(found results.Mismatch) bool { return isOwn(found.Rank) }),
+			Mismatches: lists.Filter(all.Mismatches, func(found results.Mismatch) bool { return isOwn(found.Rank) }),
 		}
 		for i := range m.Mismatches {
 			m.Mismatches[i].Rank -= first
@@ -66,7 +67,7 @@ func shareOf(whole results.Row, group, ranks int) results.Row {
 	row := whole
 	row.OutOfPlace = share(whole.OutOfPlace)
 	row.InPlace = share(whole.InPlace)
-	row.Telemetry = filter(whole.Telemetry, func(t results.Telemetry) bool { return isOwn(t.Rank) })
+	row.Telemetry = lists.Filter(whole.Telemetry, func(t results.Telemetry) bool { return isOwn(t.Rank) })
 	for i := range row.Telemetry {
 		row.Telemetry[i].Rank -= first
 	}

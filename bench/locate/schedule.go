@@ -1,6 +1,10 @@
 package locate
 
-import "slices"
+import (
+	"slices"
+
+	"ncclbench/results/lists"
+)
 
 const (
 	// largestTournament is the most members of a group of which every pair is tested unasked.
@@ -107,7 +111,7 @@ func interleave(groups [][]int) (all []int) {
 		for _, group := range groups {
 			all = append(all, group[place])
 		}
-		groups = filter(groups, func(group []int) bool { return len(group) > place+1 })
+		groups = lists.Filter(groups, func(group []int) bool { return len(group) > place+1 })
 	}
 	return all
 }

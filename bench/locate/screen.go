@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -47,10 +48,10 @@ func (s *search) screenNeighbours() (skipped int) {
 	for _, rail := range s.rails {
 		for _, leaf := range s.under(rail, 0) {
 			// Only hosts of different domains reach each other through their NICs.
-			leaves = append(leaves, interleave(partition(leaf, s.domain)))
+			leaves = append(leaves, interleave(lists.Partition(leaf, s.domain)))
 		}
-		inDomains := filter(rail, func(m int) bool { return s.domain(m) != "" })
-		domains = append(domains, partition(inDomains, s.domain)...)
+		inDomains := lists.Filter(rail, func(m int) bool { return s.domain(m) != "" })
+		domains = append(domains, lists.Partition(inDomains, s.domain)...)
 	}
 	return s.screenGroups(leaves, near, s.isNetwork) + s.screenGroups(domains, near, nil)
 }
@@ -71,7 +72,7 @@ func (s *search) screenGroups(groups [][]int, pairsOf schedule, wanted func(link
 			break
 		}
 		if wanted != nil {
-			links = filter(links, wanted)
+			links = lists.Filter(links, wanted)
 		}
 		planned := len(links)
 		links = slices.DeleteFunc(links, s.isBoundToHang)
@@ -88,7 +89,7 @@ func (s *search) screenGroups(groups [][]int, pairsOf schedule, wanted func(link
 // screenUplinks has whole switches send at once, since lost uplinks cost a lone pair nothing.
 func (s *search) screenUplinks() {
 	load := func(links []link) {
-		s.testRound(filter(links, s.isNetwork), purpose{isLoaded: true})
+		s.testRound(lists.Filter(links, s.isNetwork), purpose{isLoaded: true})
 		s.blameMembers()
 	}
 	if !s.knowsSwitches() {
@@ -99,7 +100,7 @@ func (s *search) screenUplinks() {
 	}
 	for level := range s.levels() {
 		if !s.testsEveryPair(len(s.hosts)) {
-			s.testRound(filter(s.linksAcross(level, 0, 1), s.isNetwork), purpose{})
+			s.testRound(lists.Filter(s.linksAcross(level, 0, 1), s.isNetwork), purpose{})
 		}
 		for round := range nearRounds {
 			load(s.linksAcross(level, round, len(s.hosts)))
@@ -120,7 +121,7 @@ func (s *search) canJoinLoad(member int) bool {
 func (s *search) farLinks(round int, mayJoin func(member int) bool) (links []link) {
 	for _, rail := range s.rails {
 		if len(rail) >= 2*smallestGroup {
-			links = append(links, far(filter(rail, mayJoin), round)...)
+			links = append(links, far(lists.Filter(rail, mayJoin), round)...)
 		}
 	}
 	return links
@@ -130,7 +131,7 @@ func (s *search) farLinks(round int, mayJoin func(member int) bool) (links []lin
 // members that can join a loaded round. The largest come first, so that neighbours can fill each other's uplinks.
 func (s *search) siblings(level int) (sets [][][]int) {
 	for _, rail := range s.rails {
-		for _, parent := range s.under(filter(rail, s.canJoinLoad), level+1) {
+		for _, parent := range s.under(lists.Filter(rail, s.canJoinLoad), level+1) {
 			switches := s.under(parent, level)
 			slices.SortStableFunc(switches, func(a, b []int) int { return len(b) - len(a) })
 			sets = append(sets, switches)

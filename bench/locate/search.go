@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // A Result is how the test of one pair went.
@@ -112,8 +113,8 @@ type search struct {
 // one step is never held against the next: rails, then members, then uplinks, then single links. Whatever looks slow
 // is retested beside healthy pairs before it is blamed.
 //
-// Of the options it reads Exhaustive, Threshold and Size. It has no randomness and reads no clock, so the same
-// results always give the same findings. With an error it still returns what it had found.
+// Of the options it reads Exhaustive, Threshold, Size and AgainstNoise. It has no randomness and reads no clock, so
+// the same results always give the same findings. With an error it still returns what it had found.
 func Search(layout *Layout, options Options, tester Tester) (Findings, error) {
 	percent := cmp.Or(options.Threshold, DefaultThreshold)
 	if !(percent > 0 && percent < 100) {
@@ -267,7 +268,7 @@ func (s *search) retest(links []link) map[link]*test {
 		for _, t := range s.testRound(round, purpose{isRetest: true}) {
 			tests[t.link] = t
 		}
-		links = filter(links, func(l link) bool { return tests[l] == nil })
+		links = lists.Filter(links, func(l link) bool { return tests[l] == nil })
 	}
 	return tests
 }

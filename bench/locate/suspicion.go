@@ -1,12 +1,14 @@
 package locate
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"golang.org/x/perf/benchmath"
 	"gonum.org/v1/gonum/stat"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -64,7 +66,7 @@ func inTurn(links []link) chooser {
 // settle retests until each suspicion has a verdict.
 func (s *search) settle(suspicions []*suspicion, threshold float64) {
 	for pass := 0; s.err == nil; pass++ {
-		suspicions = filter(suspicions, func(open *suspicion) bool { return open.verdict == pending })
+		suspicions = lists.Filter(suspicions, func(open *suspicion) bool { return open.verdict == pending })
 		if len(suspicions) == 0 {
 			return
 		}
@@ -97,7 +99,7 @@ func (s *search) retestOnce(suspicions []*suspicion, pass int, threshold float64
 			if tests[l].passed() {
 				c.speeds = append(c.speeds, -s.shortfall(tests[l]))
 			} else {
-				c.links = filter(c.links, func(other link) bool { return other != l })
+				c.links = lists.Filter(c.links, func(other link) bool { return other != l })
 			}
 		}
 	}
@@ -148,11 +150,13 @@ func (s *search) leaveUndecided(subject string, members []int, suspected *suspic
 		return
 	}
 	s.leaveOpen(subject, members, "it was %s below its peers, but the tests vary too much to blame it; %s",
-		percentLost(suspected.gap()), againstNoise)
+		percentLost(suspected.gap()), s.againstNoise())
 }
 
 // againstNoise is the advice where tests vary too much.
-const againstNoise = "try a quieter machine or a larger --size"
+func (s *search) againstNoise() string {
+	return cmp.Or(s.options.AgainstNoise, "try a quieter machine or a larger --size")
+}
 
 // gap is how much slower than the controls the retests have been, as a difference of speeds.
 func (s *suspicion) gap() float64 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 	"ncclbench/results/units"
 )
@@ -34,7 +35,8 @@ func (s *search) bundles(tests []*test, level int) (bundles []bundle) {
 	keyOf := func(t *test) key {
 		return key{t.round, s.rail(t.a), min(s.switchAt(t.a, level), s.switchAt(t.b, level))}
 	}
-	for _, b := range partition(filter(tests, func(t *test) bool { return t.isLoaded && t.height == level+1 }), keyOf) {
+	turning := lists.Filter(tests, func(t *test) bool { return t.isLoaded && t.height == level+1 })
+	for _, b := range lists.Partition(turning, keyOf) {
 		bundles = append(bundles, b)
 	}
 	return bundles
@@ -55,7 +57,7 @@ func fullest(bundles []bundle) []bundle {
 	for _, b := range bundles {
 		most = max(most, b.load())
 	}
-	return filter(bundles, func(b bundle) bool { return isAsLoaded(b.load(), most) })
+	return lists.Filter(bundles, func(b bundle) bool { return isAsLoaded(b.load(), most) })
 }
 
 // judgeSwitches judges the uplinks of the switches of one level.
@@ -74,7 +76,7 @@ func (s *search) judgeSwitches(level int) {
 	// Rails come first, so that the switches of a rail that is cleared are still judged.
 	s.settleCuts(s.doubtRails(slices.Concat(bundles...)), medium, level, plan)
 	cuts := s.settleCuts(s.doubtSwitches(s.bundles(s.screened(), level), level), medium, level, plan)
-	for _, ofSwitch := range partition(cuts, func(c *cut) string { return s.switchAt(c.members[0], level) }) {
+	for _, ofSwitch := range lists.Partition(cuts, func(c *cut) string { return s.switchAt(c.members[0], level) }) {
 		s.reportSwitch(ofSwitch, level)
 	}
 	if len(cuts) == 0 && !s.blameTier(bundles[0][0].route) {
@@ -125,7 +127,7 @@ func pairSwitches(switches [][]int, pass int, cutOf map[int]*cut, forControls bo
 	}
 	for i := 0; i < len(open) && len(healthy) > 0; i++ {
 		members := open[(i+pass)%len(open)]
-		largeEnough := len(filter(healthy, func(other []int) bool { return isAsLoaded(len(other), len(members)) }))
+		largeEnough := len(lists.Filter(healthy, func(other []int) bool { return isAsLoaded(len(other), len(members)) }))
 		partner := pass % max(1, largeEnough)
 		links = append(links, across(members, healthy[partner], pass)...)
 		healthy = slices.Delete(healthy, partner, partner+1)
@@ -139,7 +141,7 @@ func pairSwitches(switches [][]int, pass int, cutOf map[int]*cut, forControls bo
 // reportSwitch gives the verdict on the cuts that one switch has on its rails.
 func (s *search) reportSwitch(cuts []*cut, level int) {
 	name := s.switchAt(cuts[0].members[0], level)
-	served := filter(upTo(len(s.Pairs.Members)), func(m int) bool { return s.switchAt(m, level) == name })
+	served := lists.Filter(upTo(len(s.Pairs.Members)), func(m int) bool { return s.switchAt(m, level) == name })
 	joined := s.joinCuts(cuts, served)
 	subject := fmt.Sprintf("the uplinks of %s%s (%s)", name, joined.onRails, s.hostList(served))
 	if joined.typical.verdict != slow {
@@ -158,7 +160,7 @@ func (s *search) blameTier(way route) bool {
 	p := s.peersOf(way.medium)
 	within, isKnown := s.norms.speed[route{medium: way.medium, isNetwork: true}]
 	loss := within - s.norms.speed[way]
-	tests := filter(s.screened(), func(t *test) bool { return t.route == way })
+	tests := lists.Filter(s.screened(), func(t *test) bool { return t.route == way })
 	if !isKnown || loss < math.Ln2 || len(tests) == 0 {
 		return false
 	}
@@ -186,14 +188,14 @@ func (s *search) blameTier(way route) bool {
 // with no others there is no telling.
 func (s *search) doubtLoneBundles(bundles []bundle, level int) {
 	lossOf := func(b bundle) float64 { return s.nearestSpeed(b[0].route) - stats.Median(speedsOf(b)) }
-	limited := filter(bundles, func(b bundle) bool {
+	limited := lists.Filter(bundles, func(b bundle) bool {
 		return lossOf(b) > max(s.threshold, s.doubtMargin(b[0].medium), 2*s.peersOf(b[0].medium).noise)
 	})
 	if len(limited) == 0 {
 		return
 	}
 	// Those that lose half as much are alike, so that a loss near the threshold is not taken for a lone one.
-	alike := filter(bundles, func(b bundle) bool { return lossOf(b) > lossOf(limited[0])/2 })
+	alike := lists.Filter(bundles, func(b bundle) bool { return lossOf(b) > lossOf(limited[0])/2 })
 	for _, member := range limited[0][0].ends() {
 		name := s.switchAt(member, level)
 		avoids := func(b bundle) bool { return s.switchAt(b[0].a, level) != name && s.switchAt(b[0].b, level) != name }

@@ -3,8 +3,8 @@ package replay
 import (
 	"ncclbench/bench"
 	"ncclbench/bench/backend"
-	"ncclbench/bench/internal/lists"
 	"ncclbench/bench/replay/step"
+	"ncclbench/results/lists"
 )
 
 // mostMemory bounds each buffer, unless one operation needs more. A longer step uses the buffer several times over.

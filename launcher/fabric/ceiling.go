@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"ncclbench/results"
+	"ncclbench/results/lists"
 )
 
 // A limit is one bound on bus bandwidth, in GB/s, with the link that sets it. A rate of 0 is unknown, and so is the
@@ -66,12 +67,12 @@ func (m Map) Ceiling(collective string, ranks []results.Rank) results.Ceiling {
 		}
 		all = append(all, found)
 	}
-	groups := partition(all, func(a rankGPU) int { return a.Group })
+	groups := lists.Partition(all, func(a rankGPU) int { return a.Group })
 	users := networkUsers(groups)
 	ceiling := noLimit
 	for _, group := range groups {
 		t := traffic{collective: collective, ranks: len(group)}
-		for _, island := range partition(group, rankGPU.island) {
+		for _, island := range lists.Partition(group, rankGPU.island) {
 			ceiling = lowest(ceiling, t.within(island))
 			if len(island) < len(group) {
 				sent := lowest(networkLimit(island, users), pcieLimit(island))
@@ -105,7 +106,7 @@ func shareAGPU(ranks []results.Rank) bool {
 func networkUsers(groups [][]rankGPU) map[string][]rankGPU {
 	users := map[string][]rankGPU{}
 	for _, group := range groups {
-		if len(partition(group, rankGPU.island)) == 1 {
+		if len(lists.Partition(group, rankGPU.island)) == 1 {
 			continue
 		}
 		for _, a := range group {
@@ -113,20 +114,6 @@ func networkUsers(groups [][]rankGPU) map[string][]rankGPU {
 		}
 	}
 	return users
-}
-
-// partition groups items by a key, in order of first appearance.
-func partition[T any, K comparable](items []T, keyOf func(T) K) (parts [][]T) {
-	indexOf := map[K]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		if _, seen := indexOf[key]; !seen {
-			indexOf[key] = len(parts)
-			parts = append(parts, nil)
-		}
-		parts[indexOf[key]] = append(parts[indexOf[key]], item)
-	}
-	return parts
 }
 
 // within bounds the traffic among the ranks of one island: over NVLink within each set that NVLink connects, and over

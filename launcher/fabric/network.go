@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"ncclbench/results/lists"
 )
 
 // networkLimit is what an island's NICs can send. users gives all the ranks of each host that use the network, because
@@ -13,7 +15,7 @@ func networkLimit(island []rankGPU, users map[string][]rankGPU) limit {
 	var total float64
 	var allNICs []NIC
 	var heldBackByPCIe, shared bool
-	for _, local := range partition(island, func(a rankGPU) string { return a.Host }) {
+	for _, local := range lists.Partition(island, func(a rankGPU) string { return a.Host }) {
 		host := local[0].Host
 		nics := chooseNICs(users[host])
 		if len(nics) == 0 || nics[0].Gbps == 0 {
@@ -43,7 +45,7 @@ func networkLimit(island []rankGPU, users map[string][]rankGPU) limit {
 func tallyNICs(nics []NIC) string {
 	describe := func(nic NIC) string { return fmt.Sprintf("%g Gb/s %s", nic.Gbps, nic.Kind) }
 	var counts []string
-	for _, alike := range partition(nics, describe) {
+	for _, alike := range lists.Partition(nics, describe) {
 		counts = append(counts, fmt.Sprintf("%d x %s", len(alike), describe(alike[0])))
 	}
 	return strings.Join(counts, " + ")

@@ -2,7 +2,6 @@ package topology
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -29,25 +28,20 @@ func newMap() *Map {
 func (m *Map) place(host string, position results.Position) {
 	key := strings.ToLower(host)
 	if _, placed := m.positions[key]; !placed {
-		m.byShortName[shortName(host)] = append(m.byShortName[shortName(host)], key)
+		m.byShortName[shortKey(host)] = append(m.byShortName[shortKey(host)], key)
 	}
 	m.positions[key] = position
 }
 
-// shortName is a host's name without its domain, in lower case. An address stays whole.
-func shortName(host string) string {
-	if _, err := netip.ParseAddr(host); err != nil {
-		host, _, _ = strings.Cut(host, ".")
-	}
-	return strings.ToLower(host)
-}
+// shortKey is the same for all spellings of a host's name.
+func shortKey(host string) string { return strings.ToLower(units.ShortHost(host)) }
 
 // find looks a host up by its whole name, and then by its short name if only one host has that.
 func (m *Map) find(host string) (results.Position, bool) {
 	if position, placed := m.positions[strings.ToLower(host)]; placed {
 		return position, true
 	}
-	if keys := m.byShortName[shortName(host)]; len(keys) == 1 {
+	if keys := m.byShortName[shortKey(host)]; len(keys) == 1 {
 		return m.positions[keys[0]], true
 	}
 	return results.Position{}, false

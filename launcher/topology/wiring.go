@@ -125,8 +125,8 @@ func (w *Wiring) indexNICs() {
 			continue
 		}
 		found := hostAndAdapter.FindStringSubmatch(nic.Name)
-		if found != nil && shortName(found[1]) != "localhost" {
-			nic.Host, nic.Adapter = shortName(found[1]), found[2]
+		if found != nil && shortKey(found[1]) != "localhost" {
+			nic.Host, nic.Adapter = shortKey(found[1]), found[2]
 			w.byHost[nic.Host] = append(w.byHost[nic.Host], nic.Ports...)
 		}
 		for _, port := range nic.Ports {
@@ -188,7 +188,7 @@ func isForHosts(device *Device) bool {
 // rail'th of the NICs whose descriptions name its host.
 func (w *Wiring) positionOf(clue Clue, rail int) (results.Position, bool) {
 	port := w.byGUID[clue.PortGUID]
-	if described := w.byHost[shortName(clue.Host)]; clue.PortGUID == 0 && len(described) > 0 {
+	if described := w.byHost[shortKey(clue.Host)]; clue.PortGUID == 0 && len(described) > 0 {
 		port = described[rail%len(described)]
 	}
 	if port == nil {

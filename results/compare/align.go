@@ -8,6 +8,7 @@ import (
 	"ncclbench/results/internal/describe"
 	"ncclbench/results/internal/shape"
 	"ncclbench/results/kinds"
+	"ncclbench/results/lists"
 )
 
 // An alignment is both sides' runs, relabelled so that what is to be compared has equal keys.
@@ -32,7 +33,7 @@ func (r *Result) align(force bool) (*alignment, error) {
 	anyRankCount := a.alignRanks()
 	traits := a.sharedTraits()
 	a.shapes = shape.Labels(traits, a.old, a.now)
-	allButVersion := filter(traits, func(t shape.Trait) bool { return t.Key != "nccl" })
+	allButVersion := lists.Filter(traits, func(t shape.Trait) bool { return t.Key != "nccl" })
 	a.shapesOfAnyVersion = shape.Labels(allButVersion, a.old, a.now)
 	// This comes last, since the traits need the ranks.
 	for _, run := range anyRankCount {
@@ -157,5 +158,5 @@ func valuesOf(runs []*results.Run, property func(*results.Run) string) []string 
 
 // runsOf picks the runs of one collective, by its name for people.
 func runsOf(runs []*results.Run, name string) []*results.Run {
-	return filter(runs, func(run *results.Run) bool { return collective(run) == name })
+	return lists.Filter(runs, func(run *results.Run) bool { return collective(run) == name })
 }

@@ -9,6 +9,7 @@ import (
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
 	"ncclbench/results/kinds"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 	"ncclbench/results/units"
 )
@@ -114,7 +115,7 @@ func rangeTable(collective string, ranges []*Range) answer.Table {
 func (g *Range) resultText() string {
 	parts := []string{string(g.Judgement)}
 	count := func(what string, has func(*Change) bool) {
-		if n := len(filter(g.Changes, has)); n > 0 {
+		if n := len(lists.Filter(g.Changes, has)); n > 0 {
 			parts = append(parts, fmt.Sprintf("%s in %d of %d", what, n, len(g.Changes)))
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	"ncclbench/results/answer"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/shape"
+	"ncclbench/results/lists"
 )
 
 // A Side is the repeated runs of one version or configuration.
@@ -264,7 +265,7 @@ func sharedRuns(old, now []*results.Run) []*results.Run {
 	if shape.Same(joined(old), joined(now)) {
 		return now
 	}
-	return filter(now, func(run *results.Run) bool {
+	return lists.Filter(now, func(run *results.Run) bool {
 		return slices.ContainsFunc(old, func(other *results.Run) bool {
 			fromOneFile := run.File != "" && run.File == other.File && len(run.Rows) > 0
 			return shape.Same(other, run) || fromOneFile && reflect.DeepEqual(run.Rows, other.Rows)

@@ -9,6 +9,7 @@ import (
 	"ncclbench/results/answer"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -67,7 +68,8 @@ func (r *Result) findDoubts(opt Options) {
 
 // untestedSlowdown starts the sentence on too few runs, if a range measured slower than a PASS allows.
 func (r *Result) untestedSlowdown(opt Options) string {
-	slower := filter(r.Ranges, func(g *Range) bool { return g.Judgement == Untested && g.Delta > opt.RangeTolerance() })
+	looksSlower := func(g *Range) bool { return g.Judgement == Untested && g.Delta > opt.RangeTolerance() }
+	slower := lists.Filter(r.Ranges, looksSlower)
 	if len(slower) == 0 {
 		return ""
 	}

@@ -10,6 +10,7 @@ import (
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
 	"ncclbench/results/kinds"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -42,7 +43,7 @@ func (r *Result) findWrongData(old, now []*curve.Curve, newRuns []*results.Run) 
 		}
 	}
 	for _, s := range inNew.inOrder {
-		runs := filter(newRuns, func(run *results.Run) bool { return slices.Contains(wrongRuns[s], run) })
+		runs := lists.Filter(newRuns, func(run *results.Run) bool { return slices.Contains(wrongRuns[s], run) })
 		r.findf(answer.Broken, "%v: wrong data in %s (%s)\n%s", s, r.New.Name, s.detail(), r.list(runs))
 	}
 	for _, s := range inBoth.inOrder {
@@ -66,7 +67,7 @@ func (r *Result) findWrongDataInFooters(old, now []*results.Run, newCurves []*cu
 	countsWrong := func(run *results.Run) bool {
 		return run.End != nil && (run.End.OutOfBounds > 0 || run.End.Unrepeatable > 0)
 	}
-	for _, run := range filter(now, countsWrong) {
+	for _, run := range lists.Filter(now, countsWrong) {
 		name := collective(run)
 		switch {
 		case told[name]:
@@ -125,7 +126,7 @@ func failedRuns(runs, others []*results.Run) []*results.Run {
 	for _, run := range slices.Concat(runs, others) {
 		furthest = max(furthest, largestSize(run))
 	}
-	return filter(runs, func(run *results.Run) bool {
+	return lists.Filter(runs, func(run *results.Run) bool {
 		if run.End != nil {
 			return run.End.Failure != "" && !run.End.WasStopped()
 		}
@@ -191,7 +192,7 @@ func (r *Result) findMissedLimits(old, now []*results.Run) {
 		problems := problemsOf(run)
 		return problems[len(problems)-1]
 	}
-	oldMissed, newMissed := filter(old, missedOne), filter(now, missedOne)
+	oldMissed, newMissed := lists.Filter(old, missedOne), lists.Filter(now, missedOne)
 	switch {
 	case len(newMissed) > 0 && len(oldMissed) == 0:
 		r.findf(answer.Fail, "%d of %s of %s missed a limit, and none of %s: %s\n%s",

@@ -9,6 +9,7 @@ import (
 	"ncclbench/results/answer"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -34,7 +35,7 @@ func (r *Result) findSpeedChanges(opt Options) {
 // withoutFlatEnds cuts a stretch down to where its sizes reach the threshold, if any does. A range that changed may
 // have done so in only some of its sizes.
 func withoutFlatEnds(changes []*Change, direction Judgement, threshold float64) []*Change {
-	moved := filter(changes, func(c *Change) bool { return c.reaches(direction, threshold) })
+	moved := lists.Filter(changes, func(c *Change) bool { return c.reaches(direction, threshold) })
 	if len(moved) == 0 {
 		return changes
 	}

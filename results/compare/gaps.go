@@ -8,6 +8,7 @@ import (
 	"ncclbench/results/answer"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -37,7 +38,7 @@ func (c coverage) isMissing(p *curve.Point) bool { return c.missing[p] }
 
 // lacksMuch reports whether most sizes are missing, or all of a range.
 func (c coverage) lacksMuch() bool {
-	isMissingWhole := func(points []*curve.Point) bool { return len(filter(points, c.isMissing)) == len(points) }
+	isMissingWhole := func(points []*curve.Point) bool { return len(lists.Filter(points, c.isMissing)) == len(points) }
 	ranges := SplitIntoRanges(c.points, func(p *curve.Point) int64 { return p.Size })
 	return 2*len(c.missing) > len(c.points) || slices.ContainsFunc(ranges, isMissingWhole)
 }

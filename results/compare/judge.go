@@ -7,6 +7,7 @@ import (
 
 	"ncclbench/results"
 	"ncclbench/results/internal/curve"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -30,7 +31,7 @@ const (
 func judge(all []*Series, opt Options, alpha float64) {
 	var tests, measurements int
 	for _, s := range all {
-		testable := filter(s.movingData(), func(c *Change) bool { return c.runsASide() >= minRuns })
+		testable := lists.Filter(s.movingData(), func(c *Change) bool { return c.runsASide() >= minRuns })
 		measurements += len(testable)
 		testTimes(testable)
 		tests += len(testable)
@@ -54,7 +55,7 @@ func judge(all []*Series, opt Options, alpha float64) {
 
 // movingData lists the changes whose time means something.
 func (s *Series) movingData() []*Change {
-	return filter(s.Changes, func(c *Change) bool { return c.Judgement != NoData })
+	return lists.Filter(s.Changes, func(c *Change) bool { return c.Judgement != NoData })
 }
 
 // runsASide is the number of runs of the side that has fewer.

@@ -6,11 +6,6 @@ import (
 	"ncclbench/results/internal/describe"
 )
 
-// filter returns a copy of the items that keep accepts.
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
 // stretches returns the longest sequences of neighbouring items that all have a property.
 func stretches[T any](items []T, has func(T) bool) [][]T {
 	var found [][]T

@@ -8,6 +8,7 @@ import (
 
 	"ncclbench/results"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -70,7 +71,7 @@ func (r *Result) noteOutliers() {
 // noteSide tells what is unchecked, guessed or mixed in one side.
 func (r *Result) noteSide(side Side) {
 	isUnchecked := func(run *results.Run) bool { return len(run.Rows) > 0 && describe.ChecksOf(run).Checked == 0 }
-	if unchecked := len(filter(side.Runs, isUnchecked)); unchecked > 0 {
+	if unchecked := len(lists.Filter(side.Runs, isUnchecked)); unchecked > 0 {
 		r.notef("%s: the data of %d of %s was not checked", side.Name, unchecked, units.Count(len(side.Runs), "run"))
 	}
 	var inferredRanks []int

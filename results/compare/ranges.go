@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ncclbench/results/internal/curve"
+	"ncclbench/results/lists"
 	"ncclbench/results/stats"
 )
 
@@ -127,7 +128,7 @@ func (s *sweep) ranges(opt Options) []*Range {
 	for _, changes := range inRanges(s.movingData()) {
 		g := pool(s.key, changes, opt)
 		for _, series := range s.series {
-			own := filter(changes, func(c *Change) bool { return c.placement == series.Key.Placement })
+			own := lists.Filter(changes, func(c *Change) bool { return c.placement == series.Key.Placement })
 			if len(own) == len(changes) {
 				g.Key = series.Key
 			} else if len(own) > 0 {
@@ -211,7 +212,7 @@ func (g *Range) isBroad(direction Judgement, opt Options) bool {
 	if g.runsASide() < minRuns {
 		least = opt.RangeTolerance()
 	}
-	moved := filter(g.Changes, func(c *Change) bool { return c.reaches(direction, least) })
+	moved := lists.Filter(g.Changes, func(c *Change) bool { return c.reaches(direction, least) })
 	return 4*len(moved) >= 3*len(g.Changes)
 }
 

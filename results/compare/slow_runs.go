@@ -10,6 +10,7 @@ import (
 	"ncclbench/results/answer"
 	"ncclbench/results/internal/curve"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/lists"
 	"ncclbench/results/units"
 )
 
@@ -130,7 +131,7 @@ func (s *slowRunSearch) findSpikes() {
 	for _, c := range s.changes {
 		worstOldHere := slices.Max(c.Old.Values(curve.Time)) / c.Before
 		bar := max(s.minFactor, beyondOld*max(oldFactors[habitualCount-1], worstOldHere))
-		spikes := filter(c.New.Samples, func(sample curve.Sample) bool { return sample.TimeUs/c.Before >= bar })
+		spikes := lists.Filter(c.New.Samples, func(sample curve.Sample) bool { return sample.TimeUs/c.Before >= bar })
 		for _, spike := range spikes {
 			factor, known := spike.TimeUs/c.Before, s.slow[spike.Run]
 			if (len(spikes) > 1 || factor >= loneBar) && factor > known.factor {
@@ -146,7 +147,8 @@ func (r *Result) findSlowRuns(sweeps []*sweep, opt Options, alpha float64) {
 		var placements [][]*Change
 		for _, s := range sweep.series {
 			// What is slower in every run is a finding already.
-			placements = append(placements, filter(s.Changes, func(c *Change) bool { return c.Tested && c.Judgement != Slower }))
+			notSlower := lists.Filter(s.Changes, func(c *Change) bool { return c.Tested && c.Judgement != Slower })
+			placements = append(placements, notSlower)
 		}
 		search := newSlowRunSearch(placements, 1+opt.Tolerance)
 		search.findSustained()

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ncclbench/results/internal/curve"
+	"ncclbench/results/lists"
 )
 
 // pairVersions gives a baseline to the new curves that have none only because a side holds several versions of NCCL.
@@ -29,7 +30,7 @@ func (a *alignment) pairVersions(old, now []*curve.Curve) (pairedOld, pairedNew 
 		}
 	}
 	isLeft := func(c *curve.Curve) bool { return !isPaired[c] }
-	return slices.Concat(filter(old, isLeft), pairedOld), slices.Concat(filter(now, isLeft), pairedNew)
+	return slices.Concat(lists.Filter(old, isLeft), pairedOld), slices.Concat(lists.Filter(now, isLeft), pairedNew)
 }
 
 // keyOfAnyVersion is the key that a curve would have if the version of NCCL shaped nothing.

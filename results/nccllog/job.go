@@ -43,7 +43,7 @@ func jobOf(processes []Process, program programFacts, done activity) *job {
 			j.Size = max(j.Size, r.Rank+1)
 			j.GPU = cmp.Or(j.GPU, gpuModel.FindString(r.Name))
 		}
-		host := shortName(p.Host)
+		host := units.ShortHost(p.Host)
 		if host == "" {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/units"
 )
 
 // A processKey is as much as a line tells of the process that wrote it. The zero key gathers all the lines that
@@ -40,7 +41,7 @@ type loggedProcess struct {
 func (l *Log) process(key processKey) *loggedProcess {
 	const mostProcesses = 1 << 18
 	fullName := key.host
-	key.host = shortName(fullName)
+	key.host = units.ShortHost(fullName)
 	if p := l.byKey[key]; p != nil {
 		return p
 	}
@@ -61,14 +62,6 @@ func (l *Log) process(key processKey) *loggedProcess {
 	l.processes = append(l.processes, p)
 	l.rememberHost(key.host)
 	return p
-}
-
-// shortName cuts a host's name at the first dot, as NCCL does and other programs do not.
-func shortName(host string) string {
-	if short, _, dotted := strings.Cut(host, "."); dotted && !dottedAddress.MatchString(host) {
-		return short
-	}
-	return host
 }
 
 func (l *Log) rememberHost(host string) {

@@ -24,6 +24,18 @@ func NodeOf(host string) string {
 	return node
 }
 
+// ShortHost is a host's name without its domain, as NCCL and Slurm give it. An address stays whole.
+func ShortHost(host string) string {
+	short, _, isDotted := strings.Cut(host, ".")
+	if !isDotted {
+		return host // NCCL's names are so, on every line of a log
+	}
+	if _, err := netip.ParseAddr(host); err == nil {
+		return host
+	}
+	return short
+}
+
 // FoldHosts sorts hosts, and writes them as Slurm does: "gpu5,node[01-03,07]".
 func FoldHosts(hosts []string) string {
 	type name struct{ prefix, digits string }
@@ -31,10 +43,7 @@ func FoldHosts(hosts []string) string {
 	for _, host := range hosts {
 		// Slurm knows its nodes by their short names.
 		node := NodeOf(host)
-		if _, err := netip.ParseAddr(node); err != nil {
-			shortName, _, _ := strings.Cut(node, ".")
-			host = shortName + strings.TrimPrefix(host, node)
-		}
+		host = ShortHost(node) + strings.TrimPrefix(host, node)
 		if found := numbered.FindStringSubmatch(host); found != nil {
 			names = append(names, name{found[1], found[2]})
 		}

@@ -18,3 +18,11 @@ func TestFoldHosts(t *testing.T) {
 		}
 	}
 }
+
+func TestShortHost(t *testing.T) {
+	for host, want := range map[string]string{"gpu1": "gpu1", "gpu1.site.org": "gpu1", "10.0.0.7": "10.0.0.7", "": ""} {
+		if got := ShortHost(host); got != want {
+			t.Errorf("%q: got %q, want %q", host, got, want)
+		}
+	}
+}

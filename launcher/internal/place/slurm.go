@@ -2,9 +2,9 @@ package place
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
-	"strings"
+
+	"ncclbench/results/units"
 )
 
 // firstSpecialStep is the number from which Slurm counts its batch, extern and interactive steps.
@@ -66,18 +66,12 @@ func (e *environment) slurm() Place {
 	return p
 }
 
-// hostPattern matches the first entry of a list of nodes. rangePattern matches a pair of brackets in the entry, and
-// captures its first number.
-var (
-	hostPattern  = regexp.MustCompile(`^(?:[\w.-]|\[\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*\])+`)
-	rangePattern = regexp.MustCompile(`\[(\d+)[^\]]*\]`)
-)
-
 // firstHost returns the first name of a compressed list: "rack1n008" for "rack[1-2]n[008-015,020],login".
 func firstHost(list string) (string, bool) {
-	first := hostPattern.FindString(list)
-	if rest := list[len(first):]; first == "" || rest != "" && !strings.HasPrefix(rest, ",") {
+	const mostNodes = 1 << 20
+	hosts, err := units.ExpandHosts(list, mostNodes)
+	if err != nil || len(hosts) == 0 {
 		return "", false
 	}
-	return rangePattern.ReplaceAllString(first, "$1"), true
+	return hosts[0], true
 }

@@ -19,8 +19,7 @@ const (
 	// beyondDoubt is how many times under the floor a figure must be to fail, where something else could explain it.
 	beyondDoubt = 3
 	// Up to levelFrom bytes, a healthy curve may still be rising.
-	levelFrom    = 512 << 20
-	sweepFurther = "sweep to larger sizes, as with -e 8G -f 2"
+	levelFrom = 512 << 20
 )
 
 // checkBandwidths has a check for each sweep. A ring's figure is cleared where a tree would give more, if a collective
@@ -89,7 +88,7 @@ func (s *sweep) checkBandwidth(nics NICs) Check {
 		return s.checkAssumptions(c, h, expected, top)
 	case s.largest().Size < fleet.LargeFrom:
 		return c.settle(answer.NotJudged, "%s stops at %s, too small to show the bandwidth",
-			c.Collective, units.Bytes(s.largest().Size)).advise(sweepFurther)
+			c.Collective, units.Bytes(s.largest().Size)).advise(s.advice.SweepFurther)
 	case expected.NetworkUnknown:
 		return s.withoutNICs(c, h, reaches)
 	case busBW >= fail && expected.NeedsOldHost(busBW) && s.largest().Size >= fleet.BandwidthFrom:
@@ -97,7 +96,7 @@ func (s *sweep) checkBandwidth(nics NICs) Check {
 			advise(expected.Advice)
 	case busBW >= fail:
 		return c.settle(answer.NotJudged, "%s, too small a size to tell for %s; %s", reaches, where, healthy).
-			advise(sweepFurther)
+			advise(s.advice.SweepFurther)
 	case doubt != "" && busBW >= fail/beyondDoubt:
 		return c.settle(answer.NotJudged, "%s, low for %s; %s", reaches, where, healthy).advise("but " + doubt)
 	}
@@ -118,7 +117,7 @@ func (s *sweep) checkAssumptions(c Check, h hardware, expected links.Expectation
 		s.isOnlyRing = true
 		advice := "a tree on half of the network gives the same; check it together with an all_gather of the same hosts"
 		if expected.NetworkUnknown {
-			advice = "give the NICs of a host, as in --nics 8x400"
+			advice = s.advice.GiveNICs
 		}
 		return c.settle(answer.NotJudged, "%s, as a ring would; on two hosts a tree mostly gives about %.3g GB/s",
 			reaches, expected.ByTree).advise(advice)
@@ -131,7 +130,7 @@ func (s *sweep) withoutNICs(c Check, h hardware, reaches string) Check {
 	if usesTCP(s.run) && hasRDMA(s.run) {
 		return c.settle(answer.Failed, "%s over TCP, though the hosts have RDMA", reaches).advise(slowWayOf(s.run))
 	}
-	advice := "give the NICs of a host, as in --nics 8x400"
+	advice := s.advice.GiveNICs
 	if slowWay := slowWayOf(s.run); slowWay != "" {
 		advice += "; " + slowWay
 	}
@@ -188,7 +187,7 @@ func (s *sweep) doubtAt(size int64, job links.Job) string {
 	case doubt != "":
 		return doubt
 	case size < fleet.BandwidthFrom, job.IsPairwise() && size <= levelFrom:
-		return "the size may be too small; " + sweepFurther
+		return "the size may be too small; " + s.advice.SweepFurther
 	case s.isUnaligned(size):
 		return "its buffers are not aligned to 16 bytes"
 	}

@@ -89,7 +89,7 @@ func checkPeers(sweeps []*sweep) []Check {
 }
 
 // checkMissing has a check, not judged, for each single host that lacks a collective or GPUs which most others have.
-func checkMissing(sweeps []*sweep) []Check {
+func checkMissing(sweeps []*sweep, advice Advice) []Check {
 	type test struct {
 		gpu, collective string
 		ranks           int
@@ -131,7 +131,7 @@ func checkMissing(sweeps []*sweep) []Check {
 			c := newCheck(run, PeersQuestion)
 			c.Collective = describe.Collective(t.collective)
 			checks = append(checks, c.settle(answer.NotJudged, "it has no %s on %s, as the other hosts have",
-				c.Collective, units.Count(t.ranks, "rank")).advise("run that too, or leave the host out with --where"))
+				c.Collective, units.Count(t.ranks, "rank")).advise(advice.RunLikeOthers))
 		}
 	}
 	return checks

@@ -18,6 +18,22 @@ type Question struct {
 	NetworkIsTested bool
 	// Where has the conditions that chose the runs. A limit that they rule out is no part of the question.
 	Where []fleet.Condition
+	// Advice is for a caller whose flags are not those of "ncclbench check". The zero value names those.
+	Advice Advice
+}
+
+// Advice is what the claims of a Question tell the user to do, where that takes a flag.
+type Advice struct {
+	// GiveNICs is for a network of unknown rate, and SweepFurther for a sweep that ends too early.
+	GiveNICs, SweepFurther string
+	// RunLikeOthers is for a host that lacks a run which the others have.
+	RunLikeOthers string
+}
+
+var ownAdvice = Advice{
+	GiveNICs:      "give the NICs of a host, as in --nics 8x400",
+	SweepFurther:  "sweep to larger sizes, as with -e 8G -f 2",
+	RunLikeOthers: "run that too, or leave the host out with --where",
 }
 
 // Answer judges the runs. Without limits, it is undecided unless some run measured the links between GPUs.
@@ -60,6 +76,10 @@ func (q Question) judge(given *fleet.Fleet) *report {
 			sweeps = append(sweeps, sweepsOf(run)...)
 		}
 	}
+	advice := cmp.Or(q.Advice, ownAdvice)
+	for _, s := range sweeps {
+		s.advice = advice
+	}
 	for i, bandwidth := range q.checkBandwidths(sweeps) {
 		switch s := sweeps[i]; {
 		case !r.byLimits:
@@ -70,7 +90,7 @@ func (q Question) judge(given *fleet.Fleet) *report {
 	}
 	if !r.byLimits {
 		r.Checks = append(r.Checks, checkPeers(sweeps)...)
-		r.Checks = append(r.Checks, checkMissing(sweeps)...)
+		r.Checks = append(r.Checks, checkMissing(sweeps, advice)...)
 	}
 	r.Checks = append(r.Checks, checkLimits(runs.Runs, r.Limits)...)
 	r.Checks = append(r.Checks, checkFloorsAge(r.Limits, limits)...)

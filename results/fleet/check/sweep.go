@@ -19,6 +19,8 @@ type sweep struct {
 	points         []fleet.Point
 	// best has the faster placement of each size, in order of size. It is never empty.
 	best []fleet.Point
+	// advice is ownAdvice, unless a Question has other.
+	advice Advice
 	// isImpossible is set by checkBandwidth, if no link could give the figures.
 	isImpossible bool
 	// isTooLow is set by checkBandwidth, if even the best figure fails.
@@ -36,7 +38,7 @@ func sweepsOf(run *fleet.Run) []*sweep {
 	for _, p := range run.Points {
 		s := byOperation[p.Operation()]
 		if s == nil {
-			s = &sweep{run: run, operation: p.Operation()}
+			s = &sweep{run: run, operation: p.Operation(), advice: ownAdvice}
 			byOperation[s.operation] = s
 			sweeps = append(sweeps, s)
 		}

@@ -52,7 +52,7 @@ func hostsOf(r *fleet.Run) []string {
 func peersKey(r *fleet.Run, by []string) string {
 	key := r.Key(by)
 	for _, host := range hostsOf(r) {
-		shortName, _, _ := strings.Cut(host, ".")
+		shortName := units.ShortHost(host)
 		key = strings.ReplaceAll(strings.ReplaceAll(key, host, ""), shortName, "")
 	}
 	return key

@@ -62,7 +62,7 @@ func splitByHost(series *fleet.Series) []*fleet.Series {
 // isNamedForHost reports whether a run's path has the name of its first host.
 func isNamedForHost(r *fleet.Run) bool {
 	host, _, _ := strings.Cut(r.Facts["host"], ",")
-	shortName, _, _ := strings.Cut(host, ".")
+	shortName := units.ShortHost(host)
 	return shortName != "" && strings.Contains(r.File, shortName)
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"ncclbench/results"
 	"ncclbench/results/fleet"
@@ -53,7 +52,7 @@ const (
 // Machine is the same for runs on the same hosts. A log that does not tell its host is a machine of its own.
 func Machine(r *fleet.Run) string {
 	host := r.Facts["host"]
-	if name, _, _ := strings.Cut(host, "."); name == "" || name == "localhost" {
+	if name := units.ShortHost(host); name == "" || name == "localhost" {
 		return cmp.Or(r.File, host)
 	}
 	return host
