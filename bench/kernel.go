@@ -14,9 +14,6 @@ import (
 
 // With -D a collective is one launch of a kernel on each rank, which reads and writes its peers' windows directly.
 
-// defaultBlocks is the default of -V.
-const defaultBlocks = 16
-
 // A builtIn is one of the kernels that -D chooses among. Each does the work of nccl-tests' kernel of its number.
 type builtIn struct {
 	collective string

@@ -62,7 +62,7 @@ func (s *Session) NotesOnKernels(collectives ...string) (notes []string) {
 			notes = append(notes, c.noteOnBuiltIn(name))
 		}
 	}
-	if c.Kernel == "" && c.Blocks != defaultBlocks {
+	if c.Kernel == "" && c.Blocks != results.DefaultKernelBlocks {
 		notes = append(notes, "-V applies only to a kernel, as of -D, so it has no effect.")
 	}
 	if c.Kernel != "" && c.CTAPolicy != nil {

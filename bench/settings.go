@@ -89,7 +89,7 @@ func (c *Config) Table() Table {
 		{Topic: TopicNCCL, Name: "kernel", Field: &c.KernelFile,
 			Help: "run your own kernel in place of NCCL, from a CUDA source `file` or a cubin"},
 		{Topic: TopicNCCL, Name: "device_cta_count", Letter: "V", Field: &c.Blocks,
-			Default: defaultBlocks, Least: 1, Most: backend.MostBlocks,
+			Default: results.DefaultKernelBlocks, Least: 1, Most: backend.MostBlocks,
 			Help: "launch a kernel with `N` blocks of 512 threads"},
 		{Topic: TopicNCCL, Name: "cta_policy", Letter: "x", Field: &c.CTAPolicy, Most: results.CTAPolicyZero,
 			Help: "NCCL's CTA policy: default (0), efficiency (1) or zero (2)"},

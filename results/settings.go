@@ -47,6 +47,12 @@ type Settings struct {
 	RequestedMaxBytes int64 `json:"requested_max_bytes,omitempty"`
 }
 
+// DefaultKernelBlocks is the default of -V.
+const DefaultKernelBlocks = 16
+
+// TestsKernel is the Settings.Kernel of nccl-tests' kernel for a value of -D.
+func TestsKernel(number int) string { return fmt.Sprint("nccl-tests -D ", number) }
+
 // BuiltInKernel is the Settings.Kernel of ncclbench's own kernel for a value of -D.
 func BuiltInKernel(number int) string { return fmt.Sprint("built-in -D ", number) }
 
@@ -55,6 +61,14 @@ func UserKernel(file, digest string) string { return file + " " + ShortDigest(di
 
 // ShortDigest is as much of a kernel's digest as people need to tell kernels apart.
 func ShortDigest(digest string) string { return fmt.Sprintf("%.12s", digest) }
+
+// KernelLaunch names the kernel with its blocks, as "built-in -D 2 -V 16". It is empty if NCCL's calls ran.
+func (s Settings) KernelLaunch() string {
+	if s.Kernel == "" {
+		return ""
+	}
+	return fmt.Sprint(s.Kernel, " -V ", s.KernelBlocks)
+}
 
 // The values of Settings.Average: which of the ranks' times is reported.
 const (

@@ -126,10 +126,12 @@ func pairCells(run *openRun, row results.Row) []string {
 	return []string{inert(first), inert(second), inert(pair.Outcome)}
 }
 
+// originCells has, for a kernel's run that is no variant of an experiment, the kernel as its variant.
 func originCells(run *openRun) []string {
+	variant := cmp.Or(run.Variant, run.Settings.KernelLaunch())
 	inferred := strings.Join(run.Inferred, " ")
 	return []string{
-		inert(run.ncclVersion()), inert(run.Context.Backend), inert(run.Variant), inert(inferred), inert(run.source),
+		inert(run.ncclVersion()), inert(run.Context.Backend), inert(variant), inert(inferred), inert(run.source),
 	}
 }
 

@@ -97,7 +97,8 @@ func runLabels(run *openRun) string {
 		host = run.Context.Ranks[0].Host
 	}
 	text := labels("run", strconv.Itoa(run.number), "collective", run.Collective,
-		"ranks", known(float64(describe.RankCount(&run.Run))), "backend", run.Context.Backend, "host", host)
+		"ranks", known(float64(describe.RankCount(&run.Run))), "backend", run.Context.Backend, "host", host,
+		"kernel", run.Settings.KernelLaunch())
 	for _, name := range labelNames(run) {
 		text += labels("label_"+name, run.Context.Labels[name])
 	}

@@ -13,6 +13,7 @@ import (
 	"ncclbench/results"
 	"ncclbench/results/answer"
 	"ncclbench/results/internal/describe"
+	"ncclbench/results/internal/shape"
 	"ncclbench/results/units"
 )
 
@@ -117,6 +118,17 @@ func (r *Run) Fault() string {
 		return "wrong data: " + r.Wrong
 	}
 	return r.Failure
+}
+
+// KernelFact is the fact that tells a kernel's runs from those of NCCL's calls.
+const KernelFact = shape.KernelFact
+
+// Kernel names the kernel that ran in place of NCCL's calls. It is empty if they ran.
+func (r *Run) Kernel() string {
+	if r.Facts[KernelFact] == shape.NoKernel {
+		return ""
+	}
+	return r.Facts[KernelFact]
 }
 
 // Number gives a fact that is a count, such as "ranks", or 0 if it is unknown.

@@ -25,7 +25,7 @@ func Sides(runs []*results.Run) []compare.Side {
 	}
 	by := f.Differing()
 	// These facts part the sides even where the runs measured different things.
-	for _, fact := range []string{"nccl", "backend", "gpu", "injected"} {
+	for _, fact := range []string{"nccl", "backend", "gpu", "injected", KernelFact} {
 		if CountDistinct(withRows, append([]string{fact}, by...)...) > CountDistinct(withRows, by...) {
 			by = append(by, fact)
 		}

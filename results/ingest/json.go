@@ -149,6 +149,7 @@ func (j jsonReader) testsMember(d *draft, key string) error {
 	case "args":
 		return read(j, key, func(args []string) {
 			d.Context.Args = args
+			d.Settings.Kernel, d.Settings.KernelBlocks = kernelOfArgs(args)
 			if len(args) > 0 {
 				d.Program = path.Base(args[0])
 				d.Collective = collectiveOf(args[0])
@@ -193,12 +194,17 @@ func (j jsonReader) ownMember(d *draft) error {
 	}
 	format, err := strconv.Atoi(string(value))
 	if err != nil {
-		var added results.Context
+		var added struct {
+			results.Context
+			Kernel       string
+			KernelBlocks int `json:"kernel_blocks"`
+		}
 		err := json.Unmarshal(value, &added)
 		c := &d.Context
 		c.Backend = cmp.Or(added.Backend, c.Backend)
 		c.SharedGPU = added.SharedGPU
 		c.Injected = added.Injected
+		d.Settings.Kernel, d.Settings.KernelBlocks = added.Kernel, added.KernelBlocks
 		return err
 	}
 	if err := store.CheckFormat(format); err != nil {

@@ -46,6 +46,7 @@ var ownCommentRules = []commentRule{
 	on("# Beside a load: ", `# Beside a load: (.*)`, func(_ *textReader, run *logRun, groups []string) {
 		run.Settings.Beside = shorten(groups[1])
 	}),
+	on("# Kernel, ", `# Kernel, instead of NCCL's call: (.*) -V (\d{1,3})$`, readKernel),
 	on("# Beside (", `# Beside \((.*)\): communication ([\d.]+) us alone.*`+
 		`compute ([\d.]+) us alone, ([\d.]+) together.*both ([\d.]+) us`, readBeside),
 	on("# Sizes", `# Sizes, instead of a step: ([\d ]+)$`, func(_ *textReader, run *logRun, groups []string) {
@@ -54,6 +55,12 @@ var ownCommentRules = []commentRule{
 			run.Settings.Sizes = append(run.Settings.Sizes, parseInt64(word))
 		}
 	}),
+}
+
+// readKernel is given the kernel's name, and its blocks.
+func readKernel(_ *textReader, run *logRun, groups []string) {
+	run.Settings.Kernel = shorten(groups[1])
+	run.Settings.KernelBlocks = int(parseInt64(groups[2]))
 }
 
 // readEnv reads a setting, which counts only before the table.

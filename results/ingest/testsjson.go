@@ -58,6 +58,9 @@ func (c testsConfig) apply(run *results.Run) {
 		PerIter:      c.PerIter == "true",
 		PerIterSkip:  max(0, c.PerIterSkip),
 		ParallelInit: c.ParallelInit == "true",
+		// The command line alone tells of a kernel.
+		Kernel:       run.Settings.Kernel,
+		KernelBlocks: run.Settings.KernelBlocks,
 	}
 	if c.Blocking == "true" {
 		run.Settings.Blocking = results.BlockingBarrier

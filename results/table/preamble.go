@@ -79,6 +79,9 @@ func (t *writer) settings() {
 	if s.Beside != "" {
 		t.comment("Beside a load: %s", results.Plain(s.Beside))
 	}
+	if s.Kernel != "" {
+		t.comment("Kernel, instead of NCCL's call: %s", results.Plain(s.KernelLaunch()))
+	}
 	if s.PerIter {
 		t.printf("# Per-Iteration Report: CUDA event timing; i_* uses max over process rows")
 		if s.PerIterSkip > 0 {

@@ -48,9 +48,11 @@ type head struct {
 
 // extra holds what nccl-tests' format has no place for.
 type extra struct {
-	Backend   string `json:"backend,omitempty"`
-	SharedGPU bool   `json:"shared_gpu,omitempty"`
-	Injected  string `json:"injected,omitempty"`
+	Backend      string `json:"backend,omitempty"`
+	SharedGPU    bool   `json:"shared_gpu,omitempty"`
+	Injected     string `json:"injected,omitempty"`
+	Kernel       string `json:"kernel,omitempty"`
+	KernelBlocks int    `json:"kernel_blocks,omitempty"`
 }
 
 type config struct {
@@ -94,7 +96,7 @@ func newHead(run *results.Run) head {
 			PerIter:  s.PerIter, PerIterSkip: s.PerIterSkip, ParallelInit: s.ParallelInit,
 			Devices: []device{},
 		},
-		Extra: extra{SharedGPU: c.SharedGPU, Injected: c.Injected},
+		Extra: extra{SharedGPU: c.SharedGPU, Injected: c.Injected, Kernel: s.Kernel, KernelBlocks: s.KernelBlocks},
 	}
 	// Readers take the collective from args[0], which "ncclbench run a,b" does not give.
 	if run.Collective != "" && (len(c.Args) == 0 || !strings.HasPrefix(filepath.Base(c.Args[0]), run.Collective+"_perf")) {

@@ -43,6 +43,8 @@ func hardwareOf(r *fleet.Run, nics NICs) hardware {
 		h.NICs, h.NICGbps = nics.Count, nics.Gbps
 	}
 	switch groups := r.Number("groups"); {
+	case r.Kernel() != "":
+		h.unknown = "it timed the kernel " + r.Kernel() + ", and what is normal is known only of NCCL's own collectives"
 	case h.Ranks == 0:
 		h.unknown = "the log does not tell its ranks"
 	case groups > 1 && h.Recorded.BusBW > 0:

@@ -32,10 +32,11 @@ func Learn(runs *fleet.Fleet, margin float64) (text string, leftOut []string, er
 		sweeps = append(sweeps, sweepsOf(r)...)
 	}
 	measured := runs.Measured()
-	// A limit names its scale, and any other fact in which the runs differ.
+	hasKernel := slices.ContainsFunc(measured, func(r *fleet.Run) bool { return r.Kernel() != "" })
+	// A limit names its scale, any kernel, and any other fact in which the runs differ.
 	facts := slices.DeleteFunc(append(runs.MustAgree(), "gpu"), func(fact string) bool {
-		isScale := fact == "ranks" || fact == "hosts"
-		return fact == "collective" || !isScale && fleet.CountDistinct(measured, fact) < 2
+		isNeeded := fact == "ranks" || fact == "hosts" || fact == fleet.KernelFact && hasKernel
+		return fact == "collective" || !isNeeded && fleet.CountDistinct(measured, fact) < 2
 	})
 	var body strings.Builder
 	for _, group := range likeSweeps(sweeps) {

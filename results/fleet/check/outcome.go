@@ -54,8 +54,14 @@ func (l *Limit) judge(runs []*fleet.Run) Outcome {
 	o.misses = map[*fleet.Run]string{}
 	worstExcess := math.Inf(-1)
 	var withoutFigures []*fleet.Run
+	// passedOver is a kernel's run that the limit would cover, were it not for NCCL's calls.
+	var passedOver *fleet.Run
 	for _, r := range runs {
 		if !r.Measured() || !r.Meets(l.conditions) || l.isChosen && !isAsPublished(r) {
+			continue
+		}
+		if r.Kernel() != "" && !l.namesKernel() {
+			passedOver = r
 			continue
 		}
 		figures, isWhole := l.figures(r)
@@ -86,6 +92,8 @@ func (l *Limit) judge(runs []*fleet.Run) Outcome {
 	switch {
 	case len(o.Missed) > 0:
 		o.Outcome = Missed
+	case o.Runs == 0 && passedOver != nil:
+		o.Worst = "it is for NCCL's calls, unless it has a condition such as " + kernelCondition(passedOver)
 	case o.Runs == 0 && l.isPercent:
 		o.Worst = "no row covers it, or the links' ceiling is not on record"
 	case o.Runs == 0 && l.minSize < l.maxSize && withoutFigures != nil:
@@ -99,6 +107,14 @@ func (l *Limit) judge(runs []*fleet.Run) Outcome {
 	}
 	return o
 }
+
+// namesKernel reports whether the limit says which kernels it is for. One that does not is for NCCL's calls alone.
+func (l *Limit) namesKernel() bool {
+	return slices.ContainsFunc(l.conditions, func(c fleet.Condition) bool { return c.Fact == fleet.KernelFact })
+}
+
+// kernelCondition is the condition that chooses the runs of one run's kernel.
+func kernelCondition(r *fleet.Run) string { return asCondition(fleet.KernelFact + "=" + r.Kernel()) }
 
 // worstOf gives the figure with the most excess.
 func (l *Limit) worstOf(figures []figure, r *fleet.Run) (worst figure, excess float64) {

@@ -79,6 +79,7 @@ type settings = results.Settings
 
 var flagTraits = []Trait{
 	inHeader("beside", "the load of --beside", Place, func(s settings) any { return cmp.Or(s.Beside, "none") }),
+	{Key: KernelFact, Name: "the kernel (-D, --kernel)", Role: Method, Of: kernelLaunch},
 	inHeader("cudagraph", "graph launches (-G)", Method, func(s settings) any { return s.Graph }),
 	inHeader("agg_iters", "aggregation (-m)", Method, func(s settings) any { return max(s.Aggregate, 1) }),
 	inHeader("blocking", "blocking (-z)", Method, func(s settings) any { return s.Blocking }),
@@ -96,6 +97,13 @@ var flagTraits = []Trait{
 		return *cmp.Or(s.CTAPolicy, new(results.CTAPolicyDefault))
 	}),
 }
+
+// KernelFact is the key of the fact that names the kernel which ran in place of NCCL's calls, or else is NoKernel.
+const KernelFact, NoKernel = "device_kernel", "none"
+
+// kernelLaunch takes a table of nccl-tests', which gives no sign of -D, to be of NCCL's calls. Were it left unknown, it
+// would pass for a repeat of any kernel's run.
+func kernelLaunch(run *results.Run) string { return cmp.Or(run.Settings.KernelLaunch(), NoKernel) }
 
 // inHeader makes the trait of a flag that every table's header gives. A table without its header has no iterations.
 func inHeader(key, name string, role Role, value func(settings) any) Trait {
