@@ -7,6 +7,7 @@ import (
 	"ncclbench/bench/backend"
 	"ncclbench/bench/elem"
 	"ncclbench/bench/pattern"
+	"ncclbench/results"
 	"ncclbench/results/units"
 )
 

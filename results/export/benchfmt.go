@@ -14,7 +14,7 @@ import (
 )
 
 // benchEncoder writes Go's format of benchmarks. benchstat sets apart results whose configuration
-// differs, so that has only the backend and the labels, and none of what people compare.
+// differs, so that has only the backend, any kernel and the labels, and none of what people compare.
 type benchEncoder struct {
 	out *bufio.Writer
 	w   *benchfmt.Writer
@@ -34,6 +34,9 @@ func benchWord(text string) string {
 func benchConfig(run *openRun) []benchfmt.Config {
 	backend := benchWord(cmp.Or(run.Context.Backend, results.BackendNCCL))
 	config := []benchfmt.Config{{Key: "backend", Value: []byte(backend), File: true}}
+	if kernel := run.Settings.KernelLaunch(); kernel != "" {
+		config = append(config, benchfmt.Config{Key: "kernel", Value: []byte(results.Plain(kernel)), File: true})
+	}
 	for _, name := range labelNames(run) {
 		value := results.Plain(run.Context.Labels[name])
 		config = append(config, benchfmt.Config{Key: "label-" + strings.ToLower(name), Value: []byte(value), File: true})

@@ -6,7 +6,6 @@
 //
 //   STUB_FAULT  drop leaves the last rank out of multimem's sums
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -64,7 +63,9 @@ static void store_flag(u64 address, u32 value, int release) {
 }
 
 static u32 load_flag(u64 address) {
-  sched_yield(); // the rank that is waited for may need this core
+  static __thread u64 last_address;
+  if (address == last_address) usleep(1); // the rank that is waited for may need this core
+  last_address = address;
   return __atomic_load_n(&AT(u32, address), __ATOMIC_ACQUIRE);
 }
 

@@ -54,8 +54,12 @@ func (s *sweep) checkBandwidth(nics NICs) Check {
 	peak := s.peakFrom(0)
 	expected, known := h.Expect(s.busBW(peak))
 	if h.unknown != "" || !known {
+		limits := "a profile or a file"
+		if s.run.Kernel() != "" {
+			limits = "a file" // the profiles are for NCCL's calls
+		}
 		return c.settle(answer.NotJudged, "%s", cmp.Or(h.unknown, h.whyNoModel())).
-			advise(`give --limits a profile or a file, which "ncclbench check --learn" writes from good runs`)
+			advise("give --limits " + limits + `, which "ncclbench check --learn" writes from good runs`)
 	}
 	where := fmt.Sprintf("%s over %s", h.name, expected.Link)
 	if !(s.busBW(peak) <= expected.Most) {

@@ -44,7 +44,7 @@ func hardwareOf(r *fleet.Run, nics NICs) hardware {
 	}
 	switch groups := r.Number("groups"); {
 	case r.Kernel() != "":
-		h.unknown = "it timed the kernel " + r.Kernel() + ", and what is normal is known only of NCCL's own collectives"
+		h.unknown = fmt.Sprintf("it timed a kernel (%s), and what is normal is known only of NCCL's calls", r.Kernel())
 	case h.Ranks == 0:
 		h.unknown = "the log does not tell its ranks"
 	case groups > 1 && h.Recorded.BusBW > 0:

@@ -47,6 +47,11 @@ func Answer(runs *fleet.Fleet, by []string) *answer.Answer {
 			by = append(by, "gpu")
 		}
 	}
+	// No configuration may have the runs of two kernels, or those of a kernel and of NCCL's calls.
+	withKernel := append(slices.Clone(by), fleet.KernelFact)
+	if fleet.CountDistinct(runs.Measured(), withKernel...) > fleet.CountDistinct(runs.Measured(), by...) {
+		by = withKernel
+	}
 	r := &report{
 		By:             append([]string{}, by...),
 		Configurations: configurationsOf(runs, by),
