@@ -40,6 +40,9 @@ type Comm struct {
 	// Waited is for how long Oldest or a Link had waited with no Progress, at Process.Alive or else at Closed. It is
 	// 0 if nothing is known to wait. Calls that queue up behind Oldest are no progress.
 	Waited time.Duration
+	// MayStillRun says that the last kernel to begin may have an operation that EndsEarly. The rank may then be stuck
+	// although Waited is 0, which only its peers' recordings can tell.
+	MayStillRun bool
 	// Links is ordered by peer, with the receiving side first.
 	Links []Link
 }

@@ -47,6 +47,12 @@ const (
 	// OldNCCL says that the process SharesRanks under NCCL 2.27. That NCCL does not show a graph's capture, and kernel
 	// events in graphs can hang such a process, so it has none at all.
 	OldNCCL
+	// AfterSelfSend says that the rank has sent to itself on the communicator, as in any all-to-all. Up to NCCL 2.30,
+	// kernel events are wrong from then on.
+	AfterSelfSend
+	// OutOfStep says that the communicator has mixed replays and plain calls. Up to NCCL 2.30, kernel events are wrong
+	// from then on.
+	OutOfStep
 	// Damage says that a record of the operation fails its check, so that it may be past any stage.
 	Damage
 )
@@ -60,6 +66,8 @@ func (b Blindness) String() string {
 		Hidden:         "NCCL shows no kernel for it, as with symmetric memory and the copy engine",
 		Overridden:     "NCCL's kernel events were switched off from outside",
 		OldNCCL:        "under NCCL 2.27 a process with several ranks has no kernel events",
+		AfterSelfSend:  "this NCCL's kernel events are wrong after an all-to-all, or any send to oneself",
+		OutOfStep:      "this NCCL's kernel events are wrong once plain calls and a graph's replays have mixed",
 		Damage:         "its record is damaged",
 	}[min(b, Damage)]
 }
@@ -76,6 +84,8 @@ func (b Blindness) Cure() string {
 		return "NCCL_ALLGATHERV_ENABLE=0"
 	case OldNCCL:
 		return "NCCL 2.28 or later"
+	case AfterSelfSend, OutOfStep:
+		return "NCCL 2.32 or later"
 	}
 	return ""
 }
@@ -116,6 +126,15 @@ type Op struct {
 
 	Stage Stage
 	Blind Blindness
+	// EndsEarly says that NCCL may report the operation's end too soon, without its wait for peers. NCCL reports the end
+	// of each block's first warp. That is the whole operation in a ring, and in a kernel's only send or receive; but
+	// it may be a tree's way up, or the send of a group whose receive hangs.
+	EndsEarly bool
+	// MayStillRun says that the operation EndsEarly and is Done, and that no later kernel has begun to prove it.
+	MayStillRun bool
+	// OnNetwork says that the operation is a Link's oldest with unfinished steps. So it has not finished, even if it is
+	// not followed; if it is followed, it is at most Running. NCCL begins steps before the kernel runs.
+	OnNetwork bool
 	// MaybeAborted says that the operation ended just before its communicator was closed, after a long wait of its
 	// own or of one before it. An abort ends kernels too, so Done does not prove that it finished.
 	MaybeAborted bool

@@ -74,6 +74,8 @@ type file struct {
 	// taken counts the slots that were taken when the reading began. It may be later than the state.
 	taken uint64
 	comms map[uint32]*comm
+	// onNetwork has the numbers of the operations that are OnNetwork, each with its communicator.
+	onNetwork map[uint64]*comm
 }
 
 // A comm is a Comm with what only the reader needs.
@@ -113,7 +115,7 @@ func (f *file) skip(count int64) error {
 
 // open reads what comes before the ring.
 func open(from io.Reader) (*file, error) {
-	f := &file{Recording: &Recording{}, from: from, comms: map[uint32]*comm{}}
+	f := &file{Recording: &Recording{}, from: from, comms: map[uint32]*comm{}, onNetwork: map[uint64]*comm{}}
 	if err := f.readHeader(); err != nil {
 		return nil, err
 	}
@@ -202,6 +204,7 @@ func (f *file) decodeState(entries []byte) error {
 		entries = decode(entries, &entry)
 		if comm := f.comms[entry.Comm]; comm != nil && rankWithin(entry.Peer, comm.Size) != Unknown {
 			comm.Links = append(comm.Links, linkOf(&entry))
+			f.onNetwork[entry.WaitingOp] = comm
 		}
 	}
 	slices.SortStableFunc(f.Comms, func(a, b *Comm) int { return cmp.Compare(a.Created, b.Created) })
@@ -218,7 +221,7 @@ func (f *file) addComm(e *layout.Comm) {
 		LastCall: duration(e.LastCall), Progress: duration(e.Progress),
 		Collectives: count(e.Collectives), Finished: count(e.Finished), Transfers: count(e.Transfers),
 		Captures: count(e.Captures), Replayed: count(e.Replayed),
-		Miscounted: e.Miscounted != 0, Blind: min(Blindness(e.Blind), Damage),
+		Miscounted: e.Miscounted != 0, MayStillRun: e.MayStillRun != 0, Blind: min(Blindness(e.Blind), Damage),
 	}}
 	f.comms[e.ID] = added
 	f.Comms = append(f.Comms, added.Comm)

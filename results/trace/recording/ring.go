@@ -58,11 +58,7 @@ func (f *file) readRing(latest uint64) error {
 		}
 	}
 	slices.SortFunc(ops, func(a, b numberedOp) int { return cmp.Compare(a.number, b.number) })
-	newest := f.state.Taken
-	if len(ops) > 0 {
-		newest = max(newest, ops[len(ops)-1].number+1)
-	}
-	f.settle(ops, max(wanted, newest-min(newest, slots)))
+	f.settle(ops, wanted)
 	return nil
 }
 
@@ -175,10 +171,7 @@ func callOf(call []byte, comm *Comm) Op {
 
 func (o *Op) setPlan(plan []byte) {
 	flags := plan[layout.PlanFlagsAt]
-	if flags&layout.Hidden != 0 {
-		o.Blind = cmp.Or(o.Blind, Hidden)
-		return
-	}
+	o.Blind = cmp.Or(o.Blind, min(Blindness(flags>>layout.BlindShift), Damage))
 	o.Kernel = count(word(plan, layout.PlanKernelAt))
 	o.Algorithm = nameOf(layout.Algorithms, plan[layout.PlanAlgorithmAt])
 	o.Protocol = nameOf(layout.Protocols, plan[layout.PlanProtocolAt])

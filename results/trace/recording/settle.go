@@ -9,17 +9,17 @@ import (
 // abortTakes is the longest that an abort is taken to need, from ending the kernels to closing the communicator.
 const abortTakes = 3 * time.Second
 
-// settle draws what follows from all the operations together, and keeps in Ops those from number first on and those
-// that are open.
-func (f *file) settle(ops []numberedOp, first uint64) {
-	made := count(f.state.Operations)
+// settle draws what follows from all the operations together. It keeps in Ops those that are open, and those of the
+// ring's last lap from number wanted on.
+func (f *file) settle(ops []numberedOp, wanted uint64) {
+	newest := f.state.Taken
+	if len(ops) > 0 {
+		newest = max(newest, ops[len(ops)-1].number+1)
+	}
+	first := max(wanted, newest-min(newest, uint64(f.header.Slots)))
 	for i := range ops {
 		op := &ops[i]
-		isNew := op.number >= f.state.Taken
-		if isNew {
-			made++
-		}
-		op.comm.include(&op.Op, isNew)
+		op.comm.include(&op.Op, op.number >= f.state.Taken)
 		if !f.Copied {
 			f.Alive = max(f.Alive, op.Since())
 		}
@@ -30,12 +30,18 @@ func (f *file) settle(ops []numberedOp, first uint64) {
 		if op.Open() && op.Kernel > 0 && op.Kernel <= op.comm.endedKernels {
 			op.Stage = Done
 		}
+		if f.onNetwork[op.number] == op.comm && op.At[Done] <= duration(f.state.Alive) {
+			op.setOnNetwork()
+		}
+		if op.Open() && !op.IsPointToPoint() && op.Replay == 0 && op.Seq != Unknown {
+			op.Comm.Finished = min(op.Comm.Finished, op.Seq)
+		}
 		if op.number >= first || op.Open() {
 			f.Ops = append(f.Ops, op.Op)
 		}
 	}
 	f.Lost.Earlier = first > 0
-	f.Lost.Operations = max(made-int64(len(f.Ops)), 0)
+	f.Lost.Operations = max(f.operationsMade(ops, newest)-int64(len(f.Ops)), 0)
 
 	byComm := map[*Comm][]*Op{}
 	for i := range f.Ops {
@@ -47,7 +53,50 @@ func (f *file) settle(ops []numberedOp, first uint64) {
 		comm.Oldest = oldestOpen(own)
 		comm.setWaited(f.Alive)
 		comm.markAborted(own)
+		markEarlyEnds(own)
 		dropLateTimes(own)
+	}
+}
+
+// operationsMade counts the process's operations below number end. After the state's, each number is one, unless the
+// ring passed over an older operation with it.
+func (f *file) operationsMade(ops []numberedOp, end uint64) int64 {
+	made := count(f.state.Operations) + count(end-f.state.Taken)
+	for _, op := range ops {
+		passesBelow := func(number uint64) int64 {
+			return count((max(number, op.number+1) - op.number - 1) / uint64(f.header.Slots))
+		}
+		made -= passesBelow(end) - passesBelow(f.state.Taken)
+	}
+	return made
+}
+
+func (o *Op) setOnNetwork() {
+	o.OnNetwork = true
+	if o.Stage == Done {
+		o.Stage, o.At[Done], o.GPUStart, o.GPUTime = Running, 0, 0, 0
+	}
+}
+
+// markEarlyEnds sets EndsEarly and MayStillRun on a communicator's operations.
+func markEarlyEnds(ops []*Op) {
+	var lastBegun int64
+	transfers := map[int64]int{}
+	for _, op := range ops {
+		if op.Stage >= Running {
+			lastBegun = max(lastBegun, op.Kernel)
+		}
+		if op.IsPointToPoint() {
+			transfers[op.Kernel]++
+		}
+	}
+	for _, op := range ops {
+		if op.IsPointToPoint() {
+			op.EndsEarly = op.Kernel > 0 && transfers[op.Kernel] > 1
+		} else {
+			op.EndsEarly = op.Algorithm != "" && op.Algorithm != "RING"
+		}
+		op.MayStillRun = op.EndsEarly && op.Stage == Done && op.Kernel == lastBegun
 	}
 }
 

@@ -6,9 +6,9 @@
 // NCCL's names, in the order of the format's codes from 1 on.
 static const char *const VERB_NAMES[] = {"AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce", "Send",
                                          "Recv",      "AlltoAll",  "Gather",        "Scatter",   NULL};
-static const char *const TYPE_NAMES[] = {"ncclFloat32", "ncclBfloat16", "ncclFloat16",    "ncclInt8",       "ncclUint8",
-                                         "ncclInt32",   "ncclUint32",   "ncclInt64",      "ncclUint64",
-                                         "ncclFloat64", "ncclFloat8e4m3", "ncclFloat8e5m2", NULL};
+static const char *const TYPE_NAMES[] = {
+    "ncclFloat32", "ncclBfloat16", "ncclFloat16", "ncclInt8",       "ncclUint8",      "ncclInt32", "ncclUint32",
+    "ncclInt64",   "ncclUint64",   "ncclFloat64", "ncclFloat8e4m3", "ncclFloat8e5m2", NULL};
 
 // nb_code_of gives a name's place in a list, from 1, or 0 if it is not there.
 uint8_t nb_code_of(const char *const names[], const char *name) {
@@ -47,13 +47,14 @@ uint8_t nb_blindness(recorder *r, comm *c) {
   if (blind != FOLLOWED && blind != BLIND_OVERRIDDEN && (mask & EVENT_CHANNEL)) {
     __atomic_fetch_and(c->mask, ~EVENT_CHANNEL, __ATOMIC_ACQ_REL);
   }
-  return blind == FOLLOWED && GET(c->after_broadcast) ? BLIND_BROADCAST : blind;
+  return blind == FOLLOWED ? GET(c->blind) : blind;
 }
 
 // nb_hide records that NCCL has run an operation, or dropped it, without showing how.
 void nb_hide(recorder *r, op *o, uint64_t number) {
-  plan_part plan = {.seq = NO_SEQ, .peer = NO_RANK, .flags = PLAN_HIDDEN};
+  plan_part plan = {.seq = NO_SEQ, .peer = NO_RANK, .flags = BLIND_HIDDEN << PLAN_BLIND_SHIFT};
   SET(o->hidden, true);
+  SET(o->followed, false);
   nb_write_part(r, number, offsetof(file_slot, plan), &plan, sizeof plan);
   nb_reach(r, o, number, LAUNCHED, now(r));
 }
@@ -95,7 +96,7 @@ static void join(recorder *r, comm *c, comm *head) {
   }
   SET(c->settled, false);
   SET(c->last_of_group, NO_OP);
-  SET(c->caller, pthread_self());
+  SET(c->caller, this_thread());
   SET(c->next_member, GET(head->first_member));
   SET(head->first_member, c);
 }
@@ -136,9 +137,12 @@ void *nb_call(recorder *r, comm *c, const nccl_event *event) {
   if (call.captured && (r->header.level != LEVEL_REPLAYS || GET(r->shares_ranks))) {
     SWAP(r->blind, FOLLOWED, BLIND_CAPTURE);
   }
+  // From NCCL 2.29 on, a broadcast has no kernel events unless NCCL_ALLGATHERV_ENABLE is 0.
   if (call.verb == VERB_BROADCAST && c->interface >= 6 && r->broadcasts_lose_events) {
     SET(c->after_broadcast, true);
+    SWAP(c->blind, FOLLOWED, BLIND_BROADCAST);
   }
+  SET(c->capturing, call.captured);
   call.blind = nb_blindness(r, c);
   call.comm = GET(c->id);
   call.time = now(r);
@@ -186,9 +190,9 @@ void nb_end_group(recorder *r, comm *head) {
 }
 
 void *nb_begin_launch(recorder *r, comm *c) {
-  pthread_t self = pthread_self();
+  clockid_t self = this_thread();
   SET(c->launcher, self);
-  SET(c->blocking, pthread_equal(self, GET(c->caller)) ? BLOCKS : NEVER_BLOCKS);
+  SET(c->blocking, self == GET(c->caller) ? BLOCKS : NEVER_BLOCKS);
   advance(r, c, LAUNCHING, now(r));
   return handle_of(r, LAUNCH, GET(c->id));
 }

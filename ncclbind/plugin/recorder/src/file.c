@@ -34,6 +34,9 @@ typedef struct {
   word area[AREA_BYTES / sizeof(word)];
 } writer;
 
+_Static_assert(sizeof(recorder) + sizeof(writer) + RING_AT + MOST_SLOTS * (sizeof(op) + sizeof(file_slot)) <= 48 << 20,
+               "with its thread's stack, the recorder stays within 64 MiB");
+
 static size_t file_bytes(const recorder *r) { return RING_AT + r->header.slots * sizeof(file_slot); }
 
 struct timespec nb_deadline(clockid_t clock, uint64_t wait) {

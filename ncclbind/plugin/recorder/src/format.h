@@ -9,20 +9,45 @@ _Static_assert(sizeof(void *) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
 
 #define FORMAT_MAGIC "\x89NCCLREC"
 #define NO_SEQ UINT64_MAX
+#define NO_OP UINT64_MAX
 enum { FORMAT_VERSION = 1, NO_RANK = -1, MOST_COMMS = 1024, MOST_LINKS = 4096 };
 
 enum { LEVEL_CALLS = 1, LEVEL_KERNELS, LEVEL_REPLAYS };
 
 // Why an operation is not followed on the GPU.
-enum { FOLLOWED, BLIND_LEVEL, BLIND_CAPTURE, BLIND_BROADCAST, BLIND_HIDDEN, BLIND_OVERRIDDEN, BLIND_OLD_NCCL };
+enum {
+  FOLLOWED,
+  BLIND_LEVEL,
+  BLIND_CAPTURE,
+  BLIND_BROADCAST,
+  BLIND_HIDDEN,
+  BLIND_OVERRIDDEN,
+  BLIND_OLD_NCCL,
+  BLIND_SELF_SEND,
+  BLIND_OUT_OF_STEP,
+};
 
-enum { VERB_BROADCAST = 4, VERB_REDUCE, VERB_SEND, VERB_RECEIVE, VERB_ALL_TO_ALL, VERB_GATHER, VERB_SCATTER, VERBS };
-enum { VERB_ALL_GATHER = 2, VERB_REDUCE_SCATTER };
+enum {
+  VERB_ALL_REDUCE = 1,
+  VERB_ALL_GATHER,
+  VERB_REDUCE_SCATTER,
+  VERB_BROADCAST,
+  VERB_REDUCE,
+  VERB_SEND,
+  VERB_RECEIVE,
+  VERB_ALL_TO_ALL,
+  VERB_GATHER,
+  VERB_SCATTER,
+  VERBS,
+};
+
+enum { ALGORITHM_RING = 1 };
 
 // What a network step waits for.
 enum { FOR_GPU, FOR_PEER, ON_WIRE, WAITS };
 
-enum { PLAN_IN_PLACE = 1, PLAN_HIDDEN = 2 };
+// A plan's flags say whether it is in place, and above that why it is not followed.
+enum { PLAN_IN_PLACE = 1, PLAN_BLIND_SHIFT = 4 };
 
 typedef struct {
   char magic[8];
@@ -79,7 +104,7 @@ typedef struct {
   int32_t rank, size, nodes;
   uint64_t hash, created, closed, last_call, progress;
   uint64_t collectives, finished, transfers, captures, replayed, ended_kernels;
-  uint8_t blind, miscounted, unused[14];
+  uint8_t blind, miscounted, may_still_run, unused[13];
   char name[32];
   uint64_t oldest_number;
   file_slot oldest;
@@ -89,12 +114,13 @@ typedef struct {
   uint32_t comm;
   int32_t peer;
   uint64_t calls, steps, bytes, wire, busy, peer_wait, changed, stalled;
+  uint64_t waiting_op; // the number of the oldest operation with an unfinished step, or NO_OP
   uint32_t waiting[WAITS];
   uint8_t send, unused[3];
 } file_link;
 
 _Static_assert(sizeof(file_header) == 256 && sizeof(file_slot) == 192 && sizeof(file_state) == 96 &&
-                   sizeof(file_comm) == 352 && sizeof(file_link) == 88,
+                   sizeof(file_comm) == 352 && sizeof(file_link) == 96,
                "the format's sizes");
 
 // The header is followed by the count of slots taken, two areas that take turns to hold the state, and the ring.

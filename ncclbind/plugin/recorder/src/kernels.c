@@ -50,6 +50,21 @@ static uint64_t add_unasked(recorder *r, comm *c, call_part *call, uint64_t kern
   return number;
 }
 
+// check_step notices where NCCL up to 2.30 loses count of a communicator's kernel events, after which each operation
+// is given an earlier one's. It does not count a send to oneself. And it counts the work that CUDA's thread plans, be
+// it a replay or a plain call behind one, only by whether the latest call was captured.
+static void check_step(comm *c, const nccl_event *event, bool is_transfer, bool is_replay) {
+  if (c->interface > 6) {
+    return;
+  }
+  if (is_transfer && event->transfer.peer == c->rank) {
+    SWAP(c->blind, FOLLOWED, BLIND_SELF_SEND);
+  }
+  if (is_replay != GET(c->capturing)) {
+    SWAP(c->blind, FOLLOWED, BLIND_OUT_OF_STEP);
+  }
+}
+
 // add_replay adds a replay of a captured call. If the capture is forgotten, the call stays as its plan describes it.
 static uint64_t add_replay(recorder *r, comm *c, capture *captured, call_part *call, uint64_t kernel) {
   call->replay = 1;
@@ -86,7 +101,7 @@ static uint64_t planned_op(recorder *r, comm *c, const nccl_event *event, call_p
   }
   // A graph with no work for the host is planned once, by the thread that launches into the capture. Any other is
   // planned at each replay, by CUDA's thread.
-  if (!pthread_equal(pthread_self(), GET(c->launcher))) {
+  if (this_thread() != GET(c->launcher)) {
     return add_replay(r, c, captured, call, kernel);
   }
   call->captured = true;
@@ -110,6 +125,7 @@ void *nb_plan(recorder *r, comm *c, bool is_transfer, const nccl_event *e) {
     plan.channels = e->collective.channels;
     plan.flags = in_place(c, &call, e) ? PLAN_IN_PLACE : 0;
   }
+  check_step(c, e, is_transfer, kind_of(r, e->parent) == CAPTURE);
   uint64_t number = planned_op(r, c, e, &call, plan.kernel);
   // A replay that is not followed may be seen at one end of a transfer only, so it is not counted.
   if (is_transfer && !call.captured && (!call.replay || call.blind == FOLLOWED)) {
@@ -121,7 +137,11 @@ void *nb_plan(recorder *r, comm *c, bool is_transfer, const nccl_event *e) {
     return NULL;
   }
   SET(o->planned, true);
-  SET(o->hidden, false);
+  // The call may have come before the cause was known, and may even have been taken for hidden.
+  uint8_t blind = GET(o->hidden) ? BLIND_HIDDEN : GET(c->blind);
+  plan.flags |= blind << PLAN_BLIND_SHIFT;
+  SET(o->followed, GET(o->followed) && blind == FOLLOWED);
+  SET(o->may_end_early, plan.algorithm != ALGORITHM_RING);
   SET(o->kernel, plan.kernel);
   SET(o->channels, plan.channels);
   nb_write_part(r, number, offsetof(file_slot, plan), &plan, sizeof plan);
@@ -129,6 +149,25 @@ void *nb_plan(recorder *r, comm *c, bool is_transfer, const nccl_event *e) {
     SET(c->planned_group, GET(o->group));
   }
   return handle_of(r, OPERATION, number);
+}
+
+// begin_op records that an operation's first channel has begun.
+static void begin_op(recorder *r, comm *c, op *o, uint64_t number, uint64_t gpu_time) {
+  uint64_t time = now(r), kernel = GET(o->kernel);
+  nb_reach(r, o, number, RUNNING, time);
+  SET(c->progress, time);
+  if (kernel > GET(c->begun_kernel)) {
+    // Interface 4 shows too little for check_step, but an NCCL that is out of step gives two kernels the same time.
+    if (c->interface == 4 && gpu_time == GET(c->begun_at)) {
+      SWAP(c->blind, FOLLOWED, BLIND_OUT_OF_STEP);
+    }
+    SET(c->may_still_run, false);
+    SET(c->begun_kernel, kernel);
+    SET(c->begun_at, gpu_time);
+  }
+  if (kernel == GET(c->begun_kernel) && GET(o->may_end_early)) {
+    SET(c->may_still_run, true);
+  }
 }
 
 // nb_begin_channel records that the GPU has begun an operation on one of its channels. One thread reports all the
@@ -148,10 +187,7 @@ void *nb_begin_channel(recorder *r, comm *c, const nccl_event *event) {
   }
   INCREASE(o->channels_begun, 1);
   if (GET(o->channels_begun) == 1) {
-    uint64_t time = now(r);
-    nb_reach(r, o, number, RUNNING, time);
-    SET(c->progress, time);
-    RAISE(c->begun_kernel, GET(o->kernel));
+    begin_op(r, c, o, number, event->channel.gpu_time);
   }
   return handle_of(r, CHANNEL, number);
 }

@@ -18,6 +18,10 @@ static uint64_t place_of(uint64_t key) { return key * 0x9e3779b97f4a7c15 >> 32; 
 static uint32_t comm_in(uint64_t key) { return (uint32_t)(key >> 32); }
 static bool sends(uint64_t key) { return key & 1; }
 
+// A step's key is its number, its PROXY handle's value, and a 1.
+static uint64_t number_in(uint64_t key) { return key >> (VALUE_BITS + 1); }
+static uint64_t proxy_in(uint64_t key) { return value_of((void *)(key >> 1)); }
+
 // find_link gives a link, which it adds if it must, or null if there is no room.
 static peer_link *find_link(recorder *r, comm *c, int peer, bool is_send) {
   uint64_t key = (uint64_t)GET(c->id) << 32 | (uint32_t)peer << 1 | is_send;
@@ -143,7 +147,7 @@ void nb_end_step(recorder *r, uint64_t index) {
   if (GET(s->key) == 0 || !c) {
     return;
   }
-  bool begins_operation = GET(s->key) >> (VALUE_BITS + 1) == 0; // the step's number is 0
+  bool begins_operation = number_in(GET(s->key)) == 0;
   if (begins_operation) {
     SET(link->longest, 0);
   }
@@ -155,32 +159,58 @@ void nb_end_step(recorder *r, uint64_t index) {
   SET(s->key, 0);
 }
 
-// nb_read_link fills a link's entry of the state, and reports whether the link is in use.
-bool nb_read_link(const peer_link *link, file_link *entry) {
-  uint64_t key = GET(link->key);
-  if (key == 0) {
-    return false;
-  }
-  *entry = (file_link){.comm = comm_in(key), .peer = (int32_t)((uint32_t)key >> 1), .send = sends(key)};
+static file_link read_link(const peer_link *link, uint64_t key) {
+  file_link entry = {.comm = comm_in(key), .peer = (int32_t)((uint32_t)key >> 1), .send = sends(key)};
   for (int wait = 0; wait < WAITS; wait++) {
-    entry->waiting[wait] = GET(link->waiting[wait]);
+    entry.waiting[wait] = GET(link->waiting[wait]);
   }
-  entry->changed = GET(link->changed);
-  entry->calls = GET(link->calls);
-  entry->steps = GET(link->steps);
-  entry->bytes = GET(link->bytes);
-  entry->wire = GET(link->wire);
-  entry->busy = GET(link->busy);
-  entry->stalled = GET(link->stalled);
-  entry->peer_wait = GET(link->peer_wait);
-  return true;
+  entry.changed = GET(link->changed);
+  entry.calls = GET(link->calls);
+  entry.steps = GET(link->steps);
+  entry.bytes = GET(link->bytes);
+  entry.wire = GET(link->wire);
+  entry.stalled = GET(link->stalled);
+  entry.busy = GET(link->busy);
+  entry.peer_wait = GET(link->peer_wait);
+  entry.waiting_op = NO_OP;
+  return entry;
+}
+
+// nb_read_links fills the state's entries for the links that are in use, and gives their count.
+uint32_t nb_read_links(recorder *r, file_link *entries) {
+  file_link *waiting[MOST_LINKS] = {0};
+  uint32_t count = 0;
+  bool some_wait = false;
+  for (int i = 0; i < MOST_LINKS; i++) {
+    uint64_t key = GET(r->links[i].key);
+    if (key == 0) {
+      continue;
+    }
+    file_link *entry = &entries[count++];
+    *entry = read_link(&r->links[i], key);
+    if (entry->waiting[FOR_GPU] || entry->waiting[FOR_PEER] || entry->waiting[ON_WIRE]) {
+      waiting[i] = entry;
+      some_wait = true;
+    }
+  }
+  for (step *s = r->steps; some_wait && s < r->steps + MOST_STEPS; s++) {
+    uint64_t key = GET(s->key);
+    file_link *entry = key ? waiting[proxy_in(key) % MOST_LINKS] : NULL;
+    if (entry) {
+      // The key has only the low bits of the number, which is the latest one to end in them.
+      uint64_t taken = GET(*r->taken), low_bits = proxy_in(key) >> OPERATION_SHIFT;
+      uint64_t number = taken - (taken - low_bits) % (1 << (VALUE_BITS - OPERATION_SHIFT));
+      entry->waiting_op = number < entry->waiting_op ? number : entry->waiting_op;
+    }
+  }
+  return count;
 }
 
 // nb_drop_steps frees the steps that a closed communicator left unfinished. Its links still say what they waited for.
 void nb_drop_steps(recorder *r, uint32_t comm_id) {
   for (step *s = r->steps; s < r->steps + MOST_STEPS; s++) {
     uint64_t key = GET(s->key);
-    if (key && comm_in(GET(r->links[(key >> 1) % MOST_LINKS].key)) == comm_id) {
+    if (key && comm_in(GET(r->links[proxy_in(key) % MOST_LINKS].key)) == comm_id) {
       SWAP(s->key, key, 0);
     }
   }

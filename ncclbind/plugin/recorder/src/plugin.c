@@ -5,7 +5,6 @@
 //
 //   cc -shared -fPIC -O2 -pthread -Wl,-z,nodelete -o libnccl-profiler-ncclbench.so *.c -ldl
 #include "recorder.h"
-#include <unistd.h>
 
 // The context of a communicator that is not recorded. NCCL takes a null one for a failure.
 #define UNRECORDED ((void *)1)
@@ -123,8 +122,8 @@ INIT(7)
 // refuse is the init of versions 1 to 3, which never give a communicator's size. It asks for no event.
 static int refuse(void **context, int *mask) {
   static bool said;
-  if (SWAP(said, false, true)) {
-    nb_say("recording needs NCCL 2.27 or later; process %d has an older one, and runs on unrecorded", (int)getpid());
+  if (SWAP(said, false, true) && nb_speaks_for_job()) {
+    nb_say("recording needs NCCL 2.27 or later, and the job has an older one; it runs on unrecorded");
   }
   *context = UNRECORDED;
   SET(*mask, 0);

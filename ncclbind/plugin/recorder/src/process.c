@@ -72,6 +72,9 @@ static int launcher_rank(void) {
   return NO_RANK;
 }
 
+// nb_speaks_for_job reports whether this process is the one to say what is true of all, which may be thousands.
+bool nb_speaks_for_job(void) { return launcher_rank() <= 0; }
+
 // nccl_version asks the library that holds NCCL's logger. It gives 0 if NCCL is linked into another program.
 static uint32_t nccl_version(nccl_logger logger) {
   Dl_info found;
@@ -145,7 +148,9 @@ static recorder *start(const new_comm *first) {
   uint8_t level = nb_code_of(LEVELS, setting("NCCLBENCH_RECORD_LEVEL", "kernels"));
   const char *complaint = bad_setting(folder, prefix, slots, level);
   if (complaint) {
-    nb_say("%s; process %d runs on unrecorded", complaint, (int)getpid());
+    if (nb_speaks_for_job()) {
+      nb_say("%s; the job runs on unrecorded", complaint);
+    }
     return NULL;
   }
   recorder *r = nb_map_memory(sizeof *r + (size_t)slots * sizeof(op));
@@ -244,12 +249,12 @@ static void note_shared_ranks(recorder *r, const new_comm *given) {
     return;
   }
   SET(r->shares_ranks, true);
-  if (given->interface == 4 && SWAP(r->blind, FOLLOWED, BLIND_OLD_NCCL)) {
-    nb_say("process %d on %s has several ranks, so under NCCL 2.27 its operations are followed only to their launch",
-           r->header.pid, r->header.host);
-  } else if (r->header.level == LEVEL_REPLAYS) {
-    nb_say("process %d on %s has several ranks, which following replays can hang, so it stays at level kernels",
-           r->header.pid, r->header.host);
+  // Interface 4 does not show a capture, so its kernel events cannot be left on until then.
+  bool ends_now = given->interface == 4 && SWAP(r->blind, FOLLOWED, BLIND_OLD_NCCL);
+  if (ends_now && nb_speaks_for_job()) {
+    nb_say("under NCCL 2.27, operations are not followed on the GPU in a process that has several ranks");
+  } else if (r->header.level == LEVEL_REPLAYS && nb_speaks_for_job()) {
+    nb_say("following replays can hang a process that has several ranks, so such a process stays at level kernels");
   }
 }
 
@@ -267,7 +272,8 @@ static void add_comm(recorder *r, comm *c, const new_comm *given) {
 
 // mask_for gives the events to ask NCCL for.
 static int mask_for(recorder *r) {
-  int mask = EVENT_COLLECTIVE | EVENT_TRANSFER | EVENT_GROUP | EVENT_COLLECTIVE_CALL | EVENT_TRANSFER_CALL | EVENT_LAUNCH;
+  int mask = EVENT_GROUP | EVENT_COLLECTIVE_CALL | EVENT_TRANSFER_CALL | EVENT_LAUNCH;
+  mask |= EVENT_COLLECTIVE | EVENT_TRANSFER;
   if (r->header.level != LEVEL_CALLS) {
     mask |= EVENT_PROXY | EVENT_STEP;
   }

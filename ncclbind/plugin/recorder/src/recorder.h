@@ -31,7 +31,6 @@
 
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND (1000 * MILLISECOND)
-#define NO_OP UINT64_MAX
 
 enum { FEWEST_SLOTS = 64, DEFAULT_SLOTS = 1 << 14, MOST_SLOTS = 1 << 17 };
 enum { MOST_CAPTURES = 1 << 16, MOST_STEPS = 1 << 14 };
@@ -51,6 +50,7 @@ typedef struct {
   uint16_t channels, channels_begun, channels_ended;
   uint8_t stage;
   bool followed, planned, hidden, kept;
+  bool may_end_early; // NCCL reports the end of a block's first warp, and only in a ring is that the whole block's
 } op;
 
 // Whether a communicator's calls return only after their launch.
@@ -73,17 +73,20 @@ typedef struct comm {
   uint64_t planned_group;        // the latest group with a plan
   uint64_t unasked_kernel, unasked_group; // the latest kernel whose calls were not seen, and its operations' group
   uint64_t next_seq[VERBS];               // NCCL's own counts, for interface 4
-  pthread_t caller, launcher;
+  clockid_t caller, launcher;             // see this_thread
   // A group is kept in the communicator of its first call, which heads a list of all that it has calls for.
   uint64_t headed_group;
   struct comm *first_member, *next_member;
   uint32_t kept;
   uint8_t blocking;
-  bool settled, after_broadcast, miscounted;
+  uint8_t blind; // why this communicator's kernel events are wrong, or FOLLOWED. It never changes back
+  bool settled, capturing, after_broadcast, miscounted;
 
   // Set by the threads that watch the GPU and the network.
   _Alignas(64) uint64_t progress;
-  uint64_t finished, begun_kernel;
+  uint64_t finished;
+  uint64_t begun_kernel, begun_at; // the last kernel that began, and when by the GPU's timer
+  bool may_still_run;              // its end, once it is reported, proves nothing
 } comm;
 
 // A capture remembers a call in a graph, whose replays may come long after its slot was used again.
@@ -172,6 +175,14 @@ static inline uint64_t nanoseconds(clockid_t clock) {
 // now gives the time as the file has it. The kernel serves this clock without a system call.
 static inline uint64_t now(const recorder *r) { return nanoseconds(CLOCK_MONOTONIC) - r->epoch; }
 
+// this_thread tells threads apart without a system call. A pthread_t would not do: that of a thread which has ended
+// goes to the next new one.
+static inline clockid_t this_thread(void) {
+  clockid_t clock = 0;
+  pthread_getcpuclockid(pthread_self(), &clock);
+  return clock;
+}
+
 static inline void copy_words(void *to, const void *from, size_t bytes) {
   for (size_t i = 0; i < bytes / sizeof(word); i++) {
     SET(((word *)to)[i], GET(((const word *)from)[i]));
@@ -192,6 +203,7 @@ typedef struct {
 void *nb_open_comm(const new_comm *given);
 void nb_close_comm(recorder *r, comm *c);
 void nb_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+bool nb_speaks_for_job(void);
 void *nb_map_memory(size_t bytes);
 
 // calls.c
@@ -217,7 +229,7 @@ void *nb_begin_proxy(recorder *r, comm *c, const nccl_event *event);
 void *nb_begin_step(recorder *r, const nccl_event *event);
 void nb_move_step(recorder *r, uint64_t index, int state, const nccl_detail *detail);
 void nb_end_step(recorder *r, uint64_t index);
-bool nb_read_link(const peer_link *link, file_link *entry);
+uint32_t nb_read_links(recorder *r, file_link *entries);
 void nb_drop_steps(recorder *r, uint32_t comm_id);
 void nb_drop_links(recorder *r, uint32_t comm_id);
 

@@ -49,7 +49,7 @@ bool nb_is_open(const op *o, uint64_t ended_kernels) {
   if (stage < LAUNCHED) {
     return true;
   }
-  return stage < DONE && GET(o->followed) && !GET(o->hidden) && (kernel == 0 || kernel > ended_kernels);
+  return stage < DONE && GET(o->followed) && (kernel == 0 || kernel > ended_kernels);
 }
 
 // keep reports whether the ring must pass over an operation. Those that the ring comes to first are the oldest.

@@ -35,6 +35,7 @@ static uint64_t walk(recorder *r, uint64_t first, survey surveys[MOST_COMMS]) {
     if (!c || !nb_is_open(o, ended_kernels(c))) {
       continue;
     }
+    // A call that is launched with no plan, while a later one has its plan, will never get one.
     if (!GET(o->planned) && GET(o->stage) == LAUNCHED && GET(o->group) < GET(c->planned_group)) {
       nb_hide(r, o, number);
       continue;
@@ -91,12 +92,10 @@ static void fill_comm(recorder *r, comm *c, const survey *s, file_comm *entry) {
       .captures = GET(c->captures),
       .replayed = GET(c->replayed),
       .ended_kernels = s->ended_kernels,
-      .blind = GET(r->blind),
+      .blind = GET(r->blind) != FOLLOWED ? GET(r->blind) : GET(c->blind),
+      .may_still_run = GET(c->may_still_run),
       .miscounted = GET(c->miscounted),
   };
-  if (entry->blind == FOLLOWED && GET(c->after_broadcast)) {
-    entry->blind = BLIND_BROADCAST;
-  }
   memcpy(entry->name, c->name, sizeof entry->name);
   if (s->oldest != NO_OP) {
     entry->oldest_number = s->oldest;
@@ -119,9 +118,7 @@ size_t nb_make_state(recorder *r, file_state *state, uint64_t *first_open) {
     fill_comm(r, &r->comms[i], &surveys[i], &comms[state->comms++]);
   }
   file_link *links = (file_link *)(comms + state->comms);
-  for (int i = 0; i < MOST_LINKS; i++) {
-    state->links += nb_read_link(&r->links[i], &links[state->links]);
-  }
+  state->links = nb_read_links(r, links);
   // A reader adds the operations from number taken on to the counts above, so it is read after them.
   state->taken = GET(*r->taken);
   state->operations = state->taken - GET(r->skipped_slots);

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,7 +26,8 @@ func Save(folder string, r *recording.Recording) (string, error) {
 //
 // What the reader works out may be left out: a communicator's Oldest and Waited, and its counts and times as far as
 // Ops show them. A zero Level is Kernels, and a zero Interface is 5. A stage that has no time in Op.At gets that of the
-// stage before. Lost.Operations says how many operations came before Ops; Lost.Damaged and MaybeAborted are ignored.
+// stage before. Lost.Operations says how many operations came before Ops; Lost.Damaged is ignored.
+// An operation's EndsEarly, MayStillRun and MaybeAborted follow from the rest, and OnNetwork needs a Link that waits.
 // An open operation is read as Done if one with a higher Kernel is running.
 func Encode(r *recording.Recording) []byte {
 	first := uint64(r.Lost.Operations)
@@ -37,7 +39,7 @@ func Encode(r *recording.Recording) []byte {
 		comms[i] = commEntry(comm, uint32(i))
 		entryOf[comm] = &comms[i]
 		for _, link := range comm.Links {
-			links = append(links, linkEntry(link, uint32(i)))
+			links = append(links, linkEntry(link, uint32(i), waitingOp(r, comm, link)))
 		}
 	}
 	ring := make([]byte, slots*layout.SlotBytes)
@@ -84,6 +86,7 @@ func commEntry(c *recording.Comm, id uint32) layout.Comm {
 		Created: uint64(c.Created), Closed: uint64(c.Closed), LastCall: uint64(c.LastCall), Progress: uint64(c.Progress),
 		Collectives: uint64(c.Collectives), Finished: uint64(c.Finished), Transfers: uint64(c.Transfers),
 		Captures: uint64(c.Captures), Replayed: uint64(c.Replayed), Blind: uint8(c.Blind), Miscounted: flag(c.Miscounted),
+		MayStillRun: flag(c.MayStillRun),
 	}
 	copy(entry.Name[:len(entry.Name)-1], c.Name)
 	return entry
@@ -102,9 +105,25 @@ func include(entry *layout.Comm, op *recording.Op) {
 	}
 }
 
-func linkEntry(l recording.Link, comm uint32) layout.Link {
+// waitingOp gives the number of a communicator's first operation that is OnNetwork and could use the link.
+func waitingOp(r *recording.Recording, comm *recording.Comm, link recording.Link) uint64 {
+	if !link.Waits() {
+		return math.MaxUint64
+	}
+	for i := range r.Ops {
+		op := &r.Ops[i]
+		uses := !op.IsPointToPoint() || op.Peer == link.Peer && (op.Verb == "send") == link.Send
+		if op.Comm == comm && op.OnNetwork && uses {
+			return uint64(r.Lost.Operations) + uint64(i)
+		}
+	}
+	return math.MaxUint64
+}
+
+func linkEntry(l recording.Link, comm uint32, waitingOp uint64) layout.Link {
 	return layout.Link{
-		Comm: comm, Peer: int32(l.Peer), Send: flag(l.Send), Calls: uint64(l.Calls), Steps: uint64(l.Steps),
+		WaitingOp: waitingOp,
+		Comm:      comm, Peer: int32(l.Peer), Send: flag(l.Send), Calls: uint64(l.Calls), Steps: uint64(l.Steps),
 		Bytes: uint64(l.Bytes), Wire: uint64(l.Wire), Busy: uint64(l.Busy), PeerWait: uint64(l.PeerWait),
 		Changed: uint64(l.Changed), ForGPU: uint32(l.ForGPU), ForPeer: uint32(l.ForPeer), OnWire: uint32(l.OnWire),
 		Stalled: uint64(l.Stalled),

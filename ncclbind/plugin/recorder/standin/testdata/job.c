@@ -12,9 +12,12 @@
 //   ahead=0        how many more the program queues before it waits for one
 //   network=0      1 has each rank send to the next over the network
 //   transfers=0    1 makes each odd operation a group: a send to the next rank, and a receive from the one before
+//   self=-1        this operation is a send to oneself, with its receive
+//   tree=0         1 has the all-reduces use a tree
 //   broadcast=-1   this operation is a broadcast from rank 0
 //   hidden=-1      this one shows nothing after its call, as a symmetric kernel does
-//   graph=-1       this one is captured, twice; it and all later ones are replays of the two graphs in turn
+//   graph=-1       this one and the next are captured; they and all later ones are replays of the two graphs in turn
+//   plain=-1       this one is a plain call all the same
 //   nonblocking=0  1 has another thread launch, after the call has returned
 //   relay=0        1 does network work for another process's rank (PXN)
 //   fork=0         1 forks a child that exits at once, after the first operation
@@ -29,8 +32,9 @@
 //   pause       calls it ms=20 late              late        calls it and every later one ms late
 //   slowlink    takes ms longer for each send from then on (network=1)
 //
-// Once a rank is stuck, its clock jumps by waited=0 seconds. After hold=200 ms, or never if that is -1, it is killed
-// with SIGKILL; with abort=1 it aborts its communicator and exits with 1. The parent exits with 1 if any child failed.
+// Once a rank is stuck, it finishes meanwhile=0 operations on a communicator of its own, and its clock jumps by waited=0
+// seconds. After hold=100 ms, or never if that is -1, it is killed with SIGKILL; with abort=1 it aborts its
+// communicator and exits with 1. The parent exits with 1 if any child failed.
 #include "job.h"
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -46,10 +50,12 @@
 #include <unistd.h>
 
 arguments job = {.interface = 5, .ranks = 4, .rank = -1, .hash = 4660, .comms = 1, .ops = 20, .count = 1024,
-                 .broadcast = -1, .graph = -1, .hidden = -1, .culprit = 1, .at = 10, .ms = 20, .hold = 200, .fault = ""};
+                 .broadcast = -1, .graph = -1, .hidden = -1, .self = -1, .culprit = 1, .at = 10, .ms = 20, .hold = 100,
+                 .plain = -1, .fault = ""};
 meeting *shared;
 
 static _Atomic long clock_jump; // in seconds
+static _Atomic long writes;     // the recorder reads the coarse clock after each write of its file
 static int own_rank;
 
 // The plugin finds the next three functions here first.
@@ -59,6 +65,7 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     real = (int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime");
   }
   int result = real(clock, time);
+  writes += clock == CLOCK_MONOTONIC_COARSE;
   time->tv_sec += clock == CLOCK_MONOTONIC ? clock_jump : 0;
   return result;
 }
@@ -101,7 +108,12 @@ void stick(rank *r) {
     other += gone || shared->ranks[other].stuck;
     sleep_us(1000);
   }
+  work_elsewhere(job.meanwhile);
   clock_jump = job.waited;
+  // However busy the machine is, the file is brought up to date before the kill.
+  for (long before = writes, tries = 0; before > 0 && writes < before + 2 && tries < 2000; tries++) {
+    sleep_us(1000);
+  }
   while (job.hold < 0) {
     pause();
   }
@@ -119,10 +131,11 @@ static kernel operation(const rank *r, long number) {
     k.tasks[0].verb = "AllGather";
   } else if (number == job.broadcast) {
     k.tasks[0].verb = "Broadcast";
-  } else if (job.transfers && number % 2) {
+  } else if ((job.transfers && number % 2) || number == job.self) {
+    long step = number != job.self;
     k.count = 2;
-    k.tasks[0] = (task){.verb = "Send", .count = count, .peer = (int)((r->number + 1) % job.ranks)};
-    k.tasks[1] = (task){.verb = "Recv", .count = count, .peer = (int)((r->number + job.ranks - 1) % job.ranks)};
+    k.tasks[0] = (task){.verb = "Send", .count = count, .peer = (int)((r->number + step) % job.ranks)};
+    k.tasks[1] = (task){.verb = "Recv", .count = count, .peer = (int)((r->number + job.ranks - step) % job.ranks)};
   }
   k.tasks[0].silent = number == job.hidden;
   return k;
@@ -170,7 +183,7 @@ static void *play(void *number) {
       graphs[i].captured = true;
       call(r, &graphs[i]);
     }
-    if (job.graph >= 0 && n >= job.graph) {
+    if (job.graph >= 0 && n >= job.graph && n != job.plain) {
       replay(r, graphs[(n - job.graph) % 2], n);
     } else {
       kernel k = operation(r, n);
@@ -229,7 +242,8 @@ static bool parse(char *argument) {
                  NUMBER(hash),      NUMBER(comms),   NUMBER(ops),         NUMBER(count),     NUMBER(every),
                  NUMBER(ahead),     NUMBER(network), NUMBER(transfers),   NUMBER(broadcast), NUMBER(graph),
                  NUMBER(hidden),    NUMBER(relay),   NUMBER(nonblocking), NUMBER(fork),      NUMBER(culprit),
-                 NUMBER(at),        NUMBER(ms),      NUMBER(waited),      NUMBER(hold),      NUMBER(abort)};
+                 NUMBER(at),        NUMBER(ms),      NUMBER(waited),      NUMBER(hold),      NUMBER(abort),
+                 NUMBER(self),      NUMBER(tree),    NUMBER(plain),       NUMBER(meanwhile)};
   const char *name = strsep(&argument, "=");
   if (argument && strcmp(name, "meet") == 0) {
     job.meet = argument;

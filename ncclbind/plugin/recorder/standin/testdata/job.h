@@ -9,7 +9,7 @@ enum { MOST_RANKS = 64, QUEUE = 64 };
 // The arguments, which job.c describes.
 typedef struct {
   long interface, ranks, rank, threads, per_host, hash, comms, ops, count, every, ahead, network, transfers, broadcast,
-      graph, hidden, nonblocking, relay, fork, culprit, at, ms, waited, hold, abort;
+      graph, plain, tree, self, hidden, nonblocking, relay, fork, culprit, at, ms, waited, hold, abort, meanwhile;
   const char *fault, *meet;
 } arguments;
 extern arguments job;
@@ -17,6 +17,7 @@ extern arguments job;
 // A meeting is the memory that all ranks share.
 typedef struct {
   struct {
+    // A test reads the first rank's first count from the file that meet names.
     _Atomic long ended, called, arrived, sent; // counts of operations
     _Atomic long arrived_as[2];                // what the last two were
     _Atomic long created;
@@ -47,8 +48,8 @@ typedef struct {
 typedef struct {
   int number;
   void *context;
-  uint64_t seq;
-  long kernels_unseen; // how far NCCL's count of kernel events is behind the GPU's
+  _Atomic uint64_t seq;
+  bool out_of_step;    // NCCL's count of kernel events is behind the GPU's
   pthread_t gpu;
   kernel queue[QUEUE];
   _Atomic long queued, done;
@@ -68,3 +69,4 @@ void call(rank *r, kernel *k);
 void replay(rank *r, kernel k, long number);
 void wait_for_gpu(rank *r, long leaving);
 void destroy(rank *r);
+void work_elsewhere(long operations);

@@ -74,7 +74,8 @@ static void plan(rank *r, kernel *k) {
     } else {
       bool in_bytes = strcmp(t->verb, "AllReduce") != 0;
       e.collective = (typeof(e.collective)){r->seq, t->verb, t, t, t->count * (in_bytes ? 4 : 1), 0,
-                                            in_bytes ? "ncclInt8" : "ncclFloat32", CHANNELS, 16, "RING", "LL", group};
+                                            in_bytes ? "ncclInt8" : "ncclFloat32", CHANNELS, 16,
+                                            job.tree ? "TREE" : "RING", "LL", group};
       r->seq += !k->captured || (k->mask & EVENT_CHANNEL);
     }
     void *parent = job.interface == 4 ? group : t->call;
@@ -104,7 +105,8 @@ static crossing post(rank *r, const kernel *k) {
   if (job.relay && (k->mask & EVENT_STEP)) {
     // Another process's handles are like this one's, but for a few bits. In containers, even the pids can be alike.
     uintptr_t foreign = UINT64_C(0x155) << 52;
-    void *context = (void *)((uintptr_t)r->context ^ foreign), *parent = (void *)((uintptr_t)k->tasks[0].planned ^ foreign);
+    void *context = (void *)((uintptr_t)r->context ^ foreign);
+    void *parent = (void *)((uintptr_t)k->tasks[0].planned ^ foreign);
     stop(start(context, EVENT_STEP, start_proxy(context, parent, getpid(), 0, true), (nccl_event){0}));
   }
   if (!job.network || !(k->mask & EVENT_STEP) || k->tasks[0].silent) {
@@ -183,6 +185,13 @@ static uint64_t gpu_time(const rank *r) {
   return (uint64_t)(t.tv_sec + 1000000 * (r->number + 1)) * 1000000000 + (uint64_t)t.tv_nsec;
 }
 
+static void begin_channels(rank *r, const kernel *k, void *channels[2 * CHANNELS]) {
+  for (int i = 0; i < k->count * CHANNELS; i++) {
+    nccl_event e = {.channel = {(uint8_t)(i % CHANNELS), gpu_time(r)}};
+    channels[i] = start(r->context, EVENT_CHANNEL, k->tasks[i / CHANNELS].planned, e);
+  }
+}
+
 static void end_channels(rank *r, void *channels[2 * CHANNELS]) {
   for (int i = 0; i < 2 * CHANNELS; i++) {
     change(channels[i], STATE_CHANNEL_ENDED, &(nccl_detail){.gpu_time = gpu_time(r)});
@@ -194,23 +203,26 @@ static void end_channels(rank *r, void *channels[2 * CHANNELS]) {
 static void run(rank *r, kernel *k) {
   if (k->plan_on_gpu) {
     plan(r, k);
+    // Before 2.31, replays are not counted after a plain call.
+    r->out_of_step |= job.interface < 7 && job.plain >= 0 && k->number > job.plain;
   }
   crossing c = post(r, k);
   if (is_culprit(r, "queued", k->number)) {
     stick(r);
     return;
   }
-  bool watched = (k->mask & EVENT_CHANNEL) && !k->tasks[0].silent;
+  // Before 2.31, a send to oneself has no kernel events.
+  bool watched = (k->mask & EVENT_CHANNEL) && !k->tasks[0].silent && (k->number != job.self || job.interface >= 7);
   void *channels[2 * CHANNELS] = {0};
-  for (int i = 0; watched && i < k->count * CHANNELS; i++) {
-    nccl_event e = {.channel = {(uint8_t)(i % CHANNELS), gpu_time(r)}};
-    channels[i] = start(r->context, EVENT_CHANNEL, k->tasks[i / CHANNELS].planned, e);
+  if (watched) {
+    begin_channels(r, k, channels);
   }
-  // Once NCCL's count is behind the GPU's, it reports an earlier kernel's end for this one.
-  if (r->kernels_unseen) {
+  // Once NCCL's count is behind the GPU's, it reports an earlier kernel's end for this one. And it reports only the
+  // end of the first warp, which in a tree or a group of transfers has just a send to make.
+  if (r->out_of_step || job.tree || k->count > 1) {
     end_channels(r, channels);
   }
-  r->kernels_unseen += !watched && k->number != job.hidden;
+  r->out_of_step |= !watched && k->number != job.hidden;
   exchange(r, k, &c);
   end_channels(r, channels);
 }
@@ -262,8 +274,10 @@ static void *launch(void *argument) {
     return NULL;
   }
   stop(launching);
-  // A graph that has work for the host is planned at each replay, and any other once, here.
-  k->plan_on_gpu = k->captured && (job.network || (k->mask & EVENT_CHANNEL));
+  // A graph that has work for the host is planned at each replay, and any other once, here. A plain call that has
+  // work for the host, and is queued behind a replay, is planned in its turn too.
+  bool behind_replay = k->number == job.plain && l->r->done < l->r->queued;
+  k->plan_on_gpu = (k->captured || behind_replay) && (job.network || (k->mask & EVENT_CHANNEL));
   if (!k->plan_on_gpu) {
     plan(l->r, k);
   }
@@ -313,16 +327,36 @@ void replay(rank *r, kernel k, long number) {
   enqueue(r, &k);
 }
 
-void create(rank *r, int number, uint64_t hash) {
-  *r = (rank){.number = number};
-  int nodes = job.per_host ? (int)((job.ranks + job.per_host - 1) / job.per_host) : 1;
+static void init(rank *r, uint64_t hash, int nodes, int size) {
   if (plugin && job.interface < 4) {
     plugin->init.v1(&r->context, &mask);
   } else if (plugin && job.interface == 4) {
-    plugin->init.v4(&r->context, &mask, NULL, hash, nodes, (int)job.ranks, number, logger);
+    plugin->init.v4(&r->context, &mask, NULL, hash, nodes, size, r->number, logger);
   } else if (plugin) {
-    plugin->init.v5(&r->context, hash, &mask, NULL, nodes, (int)job.ranks, number, logger);
+    plugin->init.v5(&r->context, hash, &mask, NULL, nodes, size, r->number, logger);
   }
+}
+
+// work_elsewhere makes a communicator that has no peers, and finishes operations on it.
+void work_elsewhere(long operations) {
+  rank r = {0};
+  if (operations > 0) {
+    init(&r, (uint64_t)getpid() << 32, 1, 1);
+  }
+  for (long n = 0; n < operations; n++) {
+    kernel k = {.count = 1, .mask = EVENT_COLLECTIVE, .tasks = {{.verb = "AllReduce", .count = 1}}};
+    nccl_event called = {.collective_call = {"AllReduce", 1, "ncclFloat32", 0, NULL, false}};
+    k.tasks[0].call = start(r.context, EVENT_COLLECTIVE_CALL, NULL, called);
+    plan(&r, &k);
+    void *channels[2 * CHANNELS] = {0};
+    begin_channels(&r, &k, channels);
+    end_channels(&r, channels);
+  }
+}
+
+void create(rank *r, int number, uint64_t hash) {
+  *r = (rank){.number = number};
+  init(r, hash, job.per_host ? (int)((job.ranks + job.per_host - 1) / job.per_host) : 1, (int)job.ranks);
   // NCCL's creation ends with all ranks together.
   long created = ++shared->ranks[number].created;
   for (int other = 0; other < job.ranks; other++) {

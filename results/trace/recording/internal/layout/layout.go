@@ -17,7 +17,7 @@ const (
 	StatesAt    = 512
 	StateBytes  = 96
 	CommBytes   = 352
-	LinkBytes   = 88
+	LinkBytes   = 96
 	SlotBytes   = 192
 )
 
@@ -63,10 +63,10 @@ type Comm struct {
 	Hash, Created, Closed, LastCall, Progress            uint64
 	Collectives, Finished, Transfers, Captures, Replayed uint64
 	// EndedKernels is the number of the last kernel that is known to have ended, with all before it.
-	EndedKernels      uint64
-	Blind, Miscounted uint8
-	_                 [14]byte
-	Name              [32]byte
+	EndedKernels                   uint64
+	Blind, Miscounted, MayStillRun uint8
+	_                              [13]byte
+	Name                           [32]byte
 	// OldestNumber is the number of the oldest open operation, and Oldest a copy of its slot, or else all zeros.
 	OldestNumber uint64
 	Oldest       [SlotBytes]byte
@@ -77,9 +77,11 @@ type Link struct {
 	Comm                                                        uint32
 	Peer                                                        int32
 	Calls, Steps, Bytes, Wire, Busy, PeerWait, Changed, Stalled uint64
-	ForGPU, ForPeer, OnWire                                     uint32
-	Send                                                        uint8
-	_                                                           [3]byte
+	// WaitingOp is the number of the oldest operation with an unfinished step, or all ones.
+	WaitingOp               uint64
+	ForGPU, ForPeer, OnWire uint32
+	Send                    uint8
+	_                       [3]byte
 }
 
 // A Part is a range of a slot that begins with a seal, and is written once for each operation.
@@ -130,10 +132,10 @@ const (
 	DoneEndAt   = 24
 )
 
-// The bits of a plan's flags.
+// A plan's flags say whether it is in place, and above that why it is not followed.
 const (
-	InPlace = 1 << iota
-	Hidden
+	InPlace    = 1
+	BlindShift = 4
 )
 
 // The names for the codes in a slot. Code 0 is for a name that the plugin does not know.
