@@ -59,26 +59,32 @@ func without(all []profiler, names ...string) []profiler {
 }
 
 // compareProfilers measures with each profiler in each round, in shuffled order. For each of the named figures, it
-// reports each profiler's median, and its median ratio to the first profiler's in the same round.
-func compareProfilers(b *testing.B, all []profiler, rounds int, figures []string, measure func(profiler) []float64) {
+// reports the first profiler's median, and the others' median difference from it and ratio to it in the same round.
+func compareProfilers(b *testing.B, all []profiler, figures []string, measure func(profiler) []float64) {
 	shuffler := rand.New(rand.NewPCG(1, 2))
 	measured := make([][][]float64, len(all))
-	for range rounds {
+	for b.Loop() {
 		for _, i := range shuffler.Perm(len(all)) {
 			measured[i] = append(measured[i], measure(all[i]))
 		}
 	}
+	b.ReportMetric(0, "ns/op")
 	for i, p := range all {
 		if files, _ := os.ReadDir(p.folder); p.folder != "" && len(files) == 0 {
 			b.Errorf("%s left no file, so NCCL did not load it", p.name)
 		}
 		for f, figure := range figures {
-			var times, ratios []float64
-			for round := range rounds {
+			var times, added, ratios []float64
+			for round := range measured[i] {
 				times = append(times, measured[i][round][f])
+				added = append(added, measured[i][round][f]-measured[0][round][f])
 				ratios = append(ratios, measured[i][round][f]/measured[0][round][f])
 			}
-			b.ReportMetric(stats.Median(times), figure+"/"+p.name+"-us")
+			if i == 0 {
+				b.ReportMetric(stats.Median(times), figure+"-us")
+				continue
+			}
+			b.ReportMetric(stats.Median(added), figure+"/"+p.name+"-added-us")
 			b.ReportMetric(stats.Median(ratios), figure+"/"+p.name+"-x")
 		}
 	}
@@ -102,11 +108,10 @@ func sweepTimes(b *testing.B, p profiler, args string) (medians []float64) {
 
 // BenchmarkGPURecorder gives what each of the recorder's levels costs an operation, beside no plugin and Inspector.
 func BenchmarkGPURecorder(b *testing.B) {
-	const rounds = 3
 	common, all := " -c 0 -N 7 --no-telemetry -T 10 --nccl "+newNCCL(b), profilers(b)
 	compare := func(name string, among []profiler, figures []string, args string) {
 		b.Run(name, func(b *testing.B) {
-			compareProfilers(b, among, rounds, figures, func(p profiler) []float64 { return sweepTimes(b, p, args+common) })
+			compareProfilers(b, among, figures, func(p profiler) []float64 { return sweepTimes(b, p, args+common) })
 		})
 	}
 	// With two ranks in a process, level replays is level kernels, and Inspector hangs their graphs.
@@ -160,8 +165,8 @@ func trainStep(b *testing.B, ranks []trainer) (longest float64) {
 // BenchmarkGPURecordedStep gives what each level costs a step of PyTorch's DDP. Every profiler has a job of its own,
 // and the jobs take turns step by step.
 func BenchmarkGPURecordedStep(b *testing.B) {
-	const warmUps, rounds = 3, 40
-	if exec.Command("nvidia-smi").Run() != nil || exec.Command("python3", "-c", "import torch").Run() != nil {
+	const findTorch = "import importlib.util; assert importlib.util.find_spec('torch')"
+	if exec.Command("nvidia-smi", "-L").Run() != nil || exec.Command("python3", "-c", findTorch).Run() != nil {
 		b.Skip("it needs a GPU and PyTorch")
 	}
 	all := profilers(b)
@@ -172,10 +177,10 @@ func BenchmarkGPURecordedStep(b *testing.B) {
 		jobs[p.name] = []trainer{startTrainer(b, p, 0, store), startTrainer(b, p, 1, store)}
 		everyone = append(everyone, jobs[p.name]...)
 	}
-	for range warmUps {
-		trainStep(b, everyone)
-	}
-	compareProfilers(b, all, rounds, []string{"step"}, func(p profiler) []float64 {
+	// The first step is long, since it loads the kernels and connects. The second has DDP's final buckets.
+	trainStep(b, everyone)
+	trainStep(b, everyone)
+	compareProfilers(b, all, []string{"step"}, func(p profiler) []float64 {
 		return []float64{trainStep(b, jobs[p.name])}
 	})
 }

@@ -9,7 +9,7 @@ import time
 import torch
 import torch.distributed as dist
 
-WIDTH, HEADS, LAYERS, BATCH, TOKENS = 1024, 16, 4, 64, 512
+WIDTH, HEADS, LAYERS, BATCH, TOKENS = 1024, 16, 2, 64, 512
 
 
 def main(rank: int, store: str) -> None:
