@@ -57,7 +57,8 @@ func (q *inquiry) examine(p wrap.Process) (cause, string) {
 		q.versions[nccl] = doctor.VersionOf(p.Path(nccl))
 	}
 	version := q.versions[nccl]
-	hasRecorder := libraryNamed(libraries, recorder.File) != ""
+	// A record inside this one loads the recorder only to try it.
+	hasRecorder := libraryNamed(libraries, recorder.File) != "" && (nccl != "" || !p.IsThisProgram())
 	switch {
 	case version != 0 && version < recording.Since:
 		return unfitNCCL, fmt.Sprintf("%s has NCCL %s, and recording needs %s or later (%s)",

@@ -43,7 +43,8 @@ func Variables(o Options) ([]string, error) {
 	if err := s.prepare(); err != nil {
 		return nil, fmt.Errorf("nothing can be recorded: %w", err)
 	}
-	v := newVoice(o.Say, s.marks())
+	v := newVoice(o.Say)
+	v.enter(s.marks())
 	defer v.leave()
 	s.announce(v)
 	return s.variables(), nil
@@ -53,30 +54,34 @@ func Variables(o Options) ([]string, error) {
 // and says why the command did not run.
 func Run(o Options, args []string) (code int, err error) {
 	s := newSetup(o, args)
-	v := newVoice(o.Say, s.marks())
-	defer v.leave()
-	prefix := newPrefix()
-	variables := s.agreedVariables()
-	problem := s.prepareInTime()
-	if problem == nil {
-		s.announce(v)
-		variables = append(s.variables(), recording.PrefixVariable+"="+prefix)
-	} else {
-		v.sayWithoutFolder(s.explainFailure(problem))
+	v := newVoice(o.Say)
+	if problem := s.prepareInTime(); problem != nil {
+		v.say(s.explainFailure(problem))
+		return runUnrecorded(s, v)
 	}
-
+	v.enter(s.marks())
+	s.announce(v)
+	prefix := newPrefix()
+	variables := append(s.variables(), recording.PrefixVariable+"="+prefix)
 	command, err := wrap.Start(args, withVariables(os.Environ(), variables))
+	if err != nil {
+		v.leave()
+		return wrap.FailureCode(err), err
+	}
+	return superviseUntilExit(newWatcher(s, v, command, prefix))
+}
+
+// runUnrecorded is Run without the plugin. It does not touch the folder.
+func runUnrecorded(s *setup, v *voice) (code int, err error) {
+	command, err := wrap.Start(s.args, withVariables(os.Environ(), s.agreedVariables()))
 	if err != nil {
 		return wrap.FailureCode(err), err
 	}
-	if problem != nil {
-		exit, err := command.Wait()
-		if exit.Crash != "" {
-			v.sayWithoutFolder(crashNotice(args[0], exit))
-		}
-		return exit.Code, err
+	exit, err := command.Wait()
+	if exit.Crash != "" {
+		v.say(crashNotice(s.args[0], exit))
 	}
-	return superviseUntilExit(newWatcher(s, v, command, prefix))
+	return exit.Code, err
 }
 
 // superviseUntilExit watches a command that is being recorded, and returns its exit code.
@@ -88,7 +93,10 @@ func superviseUntilExit(w *watcher) (code int, err error) {
 	go func() {
 		defer close(finished)
 		w.watch(running)
+		// The watch may end first, by ending the command.
+		<-running.Done()
 		w.conclude(exit)
+		w.voice.leave()
 	}()
 	exit, err = w.command.Wait()
 	ended()

@@ -231,6 +231,9 @@ func displacedPlugin() string {
 func (s *setup) explainFailure(problem error) string {
 	cause, _, _ := strings.Cut(problem.Error(), "\n")
 	message := fmt.Sprintf("the job runs unrecorded on %s: %s", hostName(), cause)
+	if s.KillAfter > 0 {
+		message += "; --kill-after cannot work"
+	}
 	if s.setsBroadcasts {
 		message += " (it still gets " + noMergedBroadcasts + ", as all ranks must)"
 	}

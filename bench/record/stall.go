@@ -161,6 +161,7 @@ func (w *watcher) survey(p *process, limit time.Duration, heading, outlook strin
 			p.State.PID, p.State.Host)}
 	}
 	if lines == nil {
+		w.tellOfGraphs(p)
 		return e
 	}
 	if absent := mostAbsent(job, sizes); absent > 0 {
@@ -171,6 +172,20 @@ func (w *watcher) survey(p *process, limit time.Duration, heading, outlook strin
 	w.Say(heading + ": " + strings.Join(lines, "\n"))
 	e.Told = true
 	return e
+}
+
+// tellOfGraphs says, once, that a process which makes no calls may be hanging in a graph unseen.
+func (w *watcher) tellOfGraphs(p *process) {
+	hasUnseenGraphs := func(comm *recording.Comm) bool { return comm.Captures > 0 && comm.Blind != recording.Followed }
+	if w.toldOfGraphs || !slices.ContainsFunc(p.State.Comms, hasUnseenGraphs) {
+		return
+	}
+	w.toldOfGraphs = true
+	notice := "this job has CUDA graphs, which are not followed, so a stall inside them gets no notice"
+	if !p.State.SharesRanks && p.State.Level < recording.Replays {
+		notice += ": --level replays follows them"
+	}
+	w.voice.say(notice)
 }
 
 // jobOf picks the processes that are tied to p by communicators, directly or through others. It also returns the sizes

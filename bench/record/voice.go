@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"ncclbench/launcher"
@@ -22,14 +21,40 @@ type voice struct {
 	print    func(string)
 	marks    string
 	position launcher.Position
-
-	mu sync.Mutex
-	// held lists the marks that leave removes.
-	held []string
+	// job is the same in all of a job's records, and differs in the next job's. It is empty if no such name is known.
+	job string
 }
 
-func newVoice(print func(string), marks string) *voice {
-	return &voice{print: print, marks: marks, position: launcher.Where()}
+// newVoice returns a voice that knows no folder yet.
+func newVoice(print func(string)) *voice { return &voice{print: print, position: launcher.Where()} }
+
+// enter has the voice agree with others through a folder of marks, until leave.
+func (v *voice) enter(marks string) {
+	v.marks, v.job = marks, v.position.JobID
+	if v.position.Launched {
+		return
+	}
+	// Records that ssh or a loop has started are taken for one job if they start in the same minute, with none ending
+	// in between.
+	var ended int64
+	if tally, err := os.Stat(v.tally()); err == nil {
+		ended = tally.Size()
+	}
+	v.job = fmt.Sprint(time.Now().UTC().Truncate(time.Minute), ended)
+}
+
+// tally is the file that has a byte for each record without a launcher that has ended.
+func (v *voice) tally() string { return filepath.Join(v.marks, "ended") }
+
+// leave lets the next job that has no launcher give the same notices.
+func (v *voice) leave() {
+	if v.position.Launched {
+		return
+	}
+	if tally, err := os.OpenFile(v.tally(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err == nil {
+		_, _ = tally.WriteString("\n") // the notices come again after a minute anyway
+		tally.Close()
+	}
 }
 
 // say gives a notice, unless another record of the job gives the same.
@@ -37,46 +62,23 @@ func (v *voice) say(notice string) { v.sayOn(notice, notice) }
 
 // sayOn gives a notice, unless another record of the job gives one on the same topic.
 func (v *voice) sayOn(topic, notice string) {
-	job := v.position.JobID
-	switch {
-	case job == "" && v.position.Launched:
-		// A mark could not be told from that of an earlier job in the folder.
-		v.sayWithoutFolder(notice)
+	if v.job == "" {
+		v.sayByPosition(notice)
 		return
-	case job == "":
-		// Records that ssh or a loop has started are taken for one job if they run in the same minute.
-		job = time.Now().UTC().Truncate(time.Minute).String()
 	}
-	sum := sha256.Sum256([]byte(job + "\n" + topic))
-	mark := filepath.Join(v.marks, fmt.Sprintf("said-%x", sum[:8]))
-	err := claim(mark)
-	switch {
-	case errors.Is(err, fs.ErrExist):
-		return
-	case err != nil:
-		v.sayWithoutFolder(notice)
-		return
-	case !v.position.Launched:
-		v.mu.Lock()
-		v.held = append(v.held, mark)
-		v.mu.Unlock()
+	sum := sha256.Sum256([]byte(v.job + "\n" + topic))
+	switch err := claim(filepath.Join(v.marks, fmt.Sprintf("said-%x", sum[:8]))); {
+	case err == nil:
+		v.print(notice)
+	case !errors.Is(err, fs.ErrExist):
+		v.sayByPosition(notice)
 	}
-	v.print(notice)
 }
 
-// sayWithoutFolder gives a notice if this process's place in the job makes it a speaker.
-func (v *voice) sayWithoutFolder(notice string) {
+// sayByPosition gives a notice if this process's place in the job makes it a speaker.
+func (v *voice) sayByPosition(notice string) {
 	if v.position.LocalIndex == 0 && v.position.Index <= lastSpeaker {
 		v.print(notice)
-	}
-}
-
-// leave lets the next job that has no launcher give the same notices.
-func (v *voice) leave() {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for _, mark := range v.held {
-		_ = os.Remove(mark) // one that stays counts for a minute only
 	}
 }
 

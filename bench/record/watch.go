@@ -36,6 +36,7 @@ type watcher struct {
 
 	inquiry       inquiry
 	stalls, kills journal
+	toldOfGraphs  bool
 	// awake is when the job last began to run. A wait counts only from then.
 	awake time.Time
 	// killed says that the watcher has ended the job.

@@ -138,6 +138,9 @@ func (c *Command) Processes() []Process {
 // Name returns the process's name as ps shows it.
 func (p Process) Name() string { return proc.Name(p.Pid) }
 
+// IsThisProgram reports whether the process runs the same program as the caller.
+func (p Process) IsThisProgram() bool { return proc.Executable(p.Pid) == proc.Executable(os.Getpid()) }
+
 // StartedWith returns the value that a variable had when the process started.
 func (p Process) StartedWith(name string) string { return proc.StartedWith(p.Pid, name) }
 

@@ -101,7 +101,7 @@ func (w *Watch) view() View {
 	for _, hash := range slices.Sorted(maps.Keys(groups)) {
 		members := latestOfEachRank(groups[hash])
 		// An earlier attempt's groups are left out. So are all at the first look, which cannot tell what runs.
-		inUse := func(m member) bool { return m.Closed == 0 && !m.process.provenAt.IsZero() && !m.process.hasEnded() }
+		inUse := func(m member) bool { return m.Closed == 0 && m.hasPace() && !m.process.hasEnded() }
 		if slices.ContainsFunc(members, inUse) {
 			v.Groups = append(v.Groups, groupOf(members))
 		}
@@ -122,7 +122,7 @@ func (w *Watch) remember(p *Process, comm *recording.Comm) *history {
 		w.histories[id] = &history{}
 	}
 	h := w.histories[id]
-	if len(h.counts) > 0 && h.counts[len(h.counts)-1].at == p.State.Alive {
+	if len(h.counts) > 0 && h.counts[len(h.counts)-1].at >= p.State.Alive {
 		return h
 	}
 	h.counts = append(h.counts, count{calls: comm.Collectives + comm.Replayed + comm.Transfers, at: p.State.Alive})
@@ -134,12 +134,12 @@ func (w *Watch) remember(p *Process, comm *recording.Comm) *history {
 	return h
 }
 
+// hasPace reports whether the member was seen at two different times.
+func (h *history) hasPace() bool { return len(h.counts) > 1 }
+
 // pace is the member's operations per second over its history.
 func (h *history) pace() float64 {
 	first, last := h.counts[0], h.counts[len(h.counts)-1]
-	if last.at <= first.at {
-		return 0
-	}
 	return float64(last.calls-first.calls) / (last.at - first.at).Seconds()
 }
 
@@ -153,7 +153,7 @@ func latestOfEachRank(members []member) []member {
 	return slices.CompactFunc(members, func(a, b member) bool { return a.Rank == b.Rank })
 }
 
-// groupOf sums up one communicator.
+// groupOf sums up one communicator, of which some member runs and has a pace.
 func groupOf(members []member) Group {
 	number := numbering(members)
 	g := Group{Size: members[0].Size}
@@ -167,7 +167,9 @@ func groupOf(members []member) Group {
 			ended = append(ended, m)
 			continue
 		}
-		paces = append(paces, m.pace())
+		if m.hasPace() {
+			paces = append(paces, m.pace())
+		}
 		if m.Closed == 0 && m.Waited >= longWait {
 			g.Waited = max(g.Waited, m.Waited)
 		}

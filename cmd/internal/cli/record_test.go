@@ -167,6 +167,22 @@ func TestOneOfManyRecordsTellsOfAStallAndOfItsEnd(t *testing.T) {
 	tr.Has(3, "^ncclbench: ")
 }
 
+func TestRecordsThatNoLauncherStartedGiveANoticeOnce(t *testing.T) {
+	tr, folder, record := recordTrial(t)
+	// Records that start in different minutes are taken for different jobs.
+	tr.Until("time to start within one minute", func() bool { return time.Now().Second() < 55 })
+	var started []*testbed.Process
+	for range 4 {
+		started = append(started, tr.Start(record+"sh -c", `echo ready; until [ -e $0/go ]; do sleep 0.05; done`, folder))
+	}
+	tr.Await(4, "^ready")
+	writeFile(t, filepath.Join(folder, "go"), "")
+	tr.Exits(0, started...)
+	tr.Has(1, "^ncclbench: setting", "^ncclbench: nothing is recorded")
+	tr.Exits(0, tr.Start(record+"true"))
+	tr.Has(2, "^ncclbench: setting", "^ncclbench: nothing is recorded")
+}
+
 func TestKillAfterEndsTheRankThatIsWaitedForToo(t *testing.T) {
 	tr, folder, record := recordTrial(t)
 	// The second run finds the marks of the first, and has the same hashes.
