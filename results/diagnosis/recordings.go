@@ -88,6 +88,9 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 	if len(found) == 0 {
 		found = g.firstToFail()
 	}
+	if len(found)+len(doubtful) == 0 {
+		found, doubtful = g.unawaitedDeaths()
+	}
 	d.warnOfTails(job)
 	if len(found) > 0 {
 		d.Warnings = append(d.Warnings, recordedGaps(job)...)

@@ -8,6 +8,7 @@ import (
 
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
+	"ncclbench/results/trace/recording"
 )
 
 // No two hosts' clocks are compared. The members of a group leave a collective together, and finish creating their
@@ -171,11 +172,7 @@ func (g *waitGraph) firstToFail() []Finding {
 	gaveUp := waiter != nil && isMarked(waiter) && !waiter.Recorded.Exited && op.State == trace.Started
 	isOutOfDate := gapBetween(next, suspect, next.Recorded.Alive).isOutOfDate
 
-	f := Finding{Kind: Dead, Certainty: nccllog.Likely, Advice: []string{adviceWhyExited}}
-	for _, e := range first {
-		f.Ranks = append(f.Ranks, e.Rank.Rank)
-	}
-	slices.Sort(f.Ranks)
+	f := Finding{Kind: Dead, Certainty: nccllog.Likely, Ranks: ranksOfEnds(first), Advice: []string{adviceWhyExited}}
 	who := g.names(f.Ranks)
 	switch {
 	case !isMarked(suspect) && !isOutOfDate && (gaveUp || hasFailed(next) && !wasSignalled(next)):
@@ -195,6 +192,39 @@ func (g *waitGraph) firstToFail() []Finding {
 	}
 	f.Evidence = append(f.Evidence, g.describeLastCall(suspect.Rank)...)
 	return []Finding{f}
+}
+
+// unawaitedDeaths finds the ranks whose recordings stop long before the others', with no exit, though no wait for them
+// is seen. A process that has done its work can end so too. That is a finding only if they are few, and the others may
+// be waiting for them where NCCL does not show it.
+func (g *waitGraph) unawaitedDeaths() (found, doubtful []Finding) {
+	first, rest := splitEnds(endsInOrder(g.job))
+	if len(rest) == 0 || len(first) > len(rest) || endingOf(first[0].Rank) != unmarked {
+		return nil, nil
+	}
+	suspect, next := first[len(first)-1].Rank, rest[0].Rank
+	outlived := gapBetween(next, suspect, next.Recorded.Alive)
+	if outlived.certain < longWait || outlived.isOutOfDate || exitedWell(next) {
+		return nil, nil
+	}
+	f := Finding{Kind: Dead, Certainty: nccllog.Likely, Ranks: ranksOfEnds(first), Advice: []string{adviceEndOfLog}}
+	f.Summary = fmt.Sprintf("%s %s dead or frozen: the other ranks ran on for %s",
+		g.names(f.Ranks), byCount(len(first), "is", "are"), roughDuration(outlived.certain))
+	f.Evidence = append([]string{"the recording stops with no exit"}, g.describeLastCall(suspect.Rank)...)
+	blindness := blindnessOf(next)
+	if blindness == recording.Followed || len(first) == len(rest) {
+		return nil, []Finding{f}
+	}
+	f.Evidence = append(f.Evidence, "whether the others wait is not seen, because "+blindness.String())
+	return []Finding{f}, nil
+}
+
+func ranksOfEnds(ends []end) []int {
+	var ranks []int
+	for _, e := range ends {
+		ranks = append(ranks, e.Rank.Rank)
+	}
+	return sortedSet(ranks)
 }
 
 func exitedWell(r *trace.Rank) bool { return r.Recorded.Exited && r.Recorded.ExitCode == 0 }

@@ -177,19 +177,19 @@ func (g *waitGraph) whyUnknown(r *trace.Rank, w *wait) (reason, advice string) {
 	const lookThere = "see where those ranks are with py-spy dump or gdb"
 	switch {
 	case r == nil:
-		return "no recording of theirs could be read", adviceFor[trace.Recording]
+		return "there is no recording to show that", adviceFor[trace.Recording]
 	case r.Recorded.In(w.Group) == nil:
 		return "NCCL shows nothing of a communicator until it has been created", lookThere
 	case r.Recorded.Lost.Events+r.Recorded.Lost.Damaged > 0:
-		return "some of their records are lost or damaged", lookThere
+		return "some records from there are lost or damaged", lookThere
 	case w.IsPointToPoint() && w.Peer == trace.Unknown:
 		return "NCCL does not show a transfer's peer before its launch", lookThere
 	case !r.Recorded.SeesCalls():
-		return "they may be connecting to each other, which NCCL 2.27 does not show", "record with NCCL 2.28 or later"
+		return "NCCL 2.27 does not show a rank that is itself stuck connecting", "record with NCCL 2.28 or later"
 	case blindnessOf(r) != 0:
-		return "what their GPUs do is not seen, because " + blindnessOf(r).String(), adviceToSee(r)
+		return "what runs there is not seen, because " + blindnessOf(r).String(), adviceToSee(r)
 	}
-	return "their recordings are of an earlier moment", "explain the folder again, or copy it again"
+	return "what was recorded there is of an earlier moment", "explain the folder again, or copy it again"
 }
 
 // recordedStuckFinding describes a wait that lacks nobody. With hasOtherCause, a transfer is taken to follow from it.
@@ -215,7 +215,7 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 		return f, true
 	}
 
-	silentLinks := g.silentLinks(w)
+	silentLinks := g.silentLinks(w.Group)
 	// NCCL can lose the event of a kernel's end. That leaves a wait which others have finished, and which holds up nobody.
 	if len(done) > 0 && silentLinks == nil && !g.stopped && !g.holdsUpOthers(w) {
 		return f, false
@@ -227,12 +227,11 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 		cause = "the network is silent " + units.Abridge(silentLinks, 2)
 		f.Evidence = append(f.Evidence, "there the sender has data and the receiver is ready for it, but none arrives")
 	}
-	all := "every rank"
+	called := "every rank called " + nameOp(w.Op)
 	if w.IsPointToPoint() {
-		all = "both ranks"
+		called = fmt.Sprintf("both ends called a send and its receive in %v", w.Group)
 	}
-	f.Summary = fmt.Sprintf("%s called %s, but nothing has moved for %s: %s",
-		all, nameOp(w.Op), roughDuration(w.waited), cause)
+	f.Summary = fmt.Sprintf("%s, but nothing has moved for %s: %s", called, roughDuration(w.waited), cause)
 	if len(done) > 0 {
 		f.Evidence = append(f.Evidence, g.names(done)+" finished it")
 	}
@@ -240,31 +239,34 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 	return f, true
 }
 
-// silentLinks names the network links of a wait's communicator on which a receiver waits for data that its sender has.
-// On the links before and after a broken one, the sender's or the receiver's own GPU is what the steps wait for.
-func (g *waitGraph) silentLinks(w *wait) []string {
-	receivers := w.Group.Ranks
-	if w.IsPointToPoint() {
-		receivers = []int{w.witness.Rank, w.PeerRank()}
-	}
-	var links []string
-	for _, receiver := range receivers {
-		to := g.membership(receiver, w.Group)
+// silentLinks names the network links of a communicator on which a receiver waits for data that its sender has. On the
+// links before and after a broken one, the sender's or the receiver's own GPU is what the steps wait for.
+func (g *waitGraph) silentLinks(group *trace.Group) []string {
+	// A send that is still on the wire is better evidence than one that a socket's buffer took, or that has not begun.
+	var onWire, others []string
+	for _, receiver := range group.Ranks {
+		to := g.membership(receiver, group)
 		if to == nil {
 			continue
 		}
 		for _, in := range to.Links {
-			sender := w.Group.Member(in.Peer)
-			from := g.membership(sender, w.Group)
-			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil {
+			sender := group.Member(in.Peer)
+			from := g.membership(sender, group)
+			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil || !g.isWaiting[receiver] {
 				continue
 			}
-			if out := from.LinkWith(to.Rank, true); out.OnWire+out.ForPeer > 0 || out.Steps > in.Steps {
-				links = append(links, fmt.Sprintf("from %s to %s", g.nameWithHost(sender), g.nameWithHost(receiver)))
+			name := fmt.Sprintf("from %s to %s", g.nameWithHost(sender), g.nameWithHost(receiver))
+			if out := from.LinkWith(to.Rank, true); out.OnWire > 0 {
+				onWire = append(onWire, name)
+			} else if out.ForPeer > 0 || out.Steps > in.Steps {
+				others = append(others, name)
 			}
 		}
 	}
-	return links
+	if onWire != nil {
+		return onWire
+	}
+	return others
 }
 
 // membership gives a rank's part in a group, or nil if that is not recorded.

@@ -128,7 +128,7 @@ func (d *Diagnosis) judgeRecordedCoverage(g *waitGraph, compared int) {
 		d.leaveOpen(OpenQuestion{
 			Subject:  "the graphs",
 			Summary:  "the job replays CUDA graphs, which were not recorded, so a hang or a late rank in them is not judged",
-			Evidence: g.describeUnseenStop(),
+			Evidence: g.describeStillTransfers(),
 			Advice:   []string{adviceToSee(job.Ranks[replaying[0]])},
 		})
 	case !isOver:
@@ -155,35 +155,24 @@ func quietFor(r *trace.Rank) time.Duration {
 	return r.Recorded.Alive - last
 }
 
-// describeUnseenStop gives what shows of a stop in operations that are not followed: network transfers that stand
-// still, and recordings that end long before the others.
-func (g *waitGraph) describeUnseenStop() []string {
-	var lines []string
+// describeStillTransfers gives a line on the network transfers that stand still, which show even in operations that are
+// not followed. It gives none if there are none.
+func (g *waitGraph) describeStillTransfers() []string {
 	standsStill := func(m *trace.Membership) bool {
 		hasOpenSteps := slices.ContainsFunc(m.Links, func(l recording.Link) bool { return l.Waits() })
 		return hasOpenSteps && m.Closed == 0 && m.Waited >= longWait
 	}
 	waiting := ranksWhere(g.job, func(r *trace.Rank) bool { return slices.ContainsFunc(r.Recorded.Comms, standsStill) })
-	if waiting != nil {
-		lines = append(lines, fmt.Sprintf("network transfers of %s have stood still for over %s",
-			g.names(waiting), roughDuration(longWait)))
+	if waiting == nil {
+		return nil
 	}
-	ends := endsInOrder(g.job)
-	if len(ends) < 2 {
-		return lines
-	}
-	first, last := ends[0].Rank, ends[len(ends)-1].Rank
-	found := gapBetween(last, first, last.Recorded.Alive)
-	if endingOf(first) == unmarked && found.certain >= longWait && !found.isOutOfDate {
-		lines = append(lines, fmt.Sprintf("the recording of %s stops %s before that of %s, with no exit: it may have died",
-			nameRanks(g.job, first.Rank), roughDuration(found.certain), nameRanks(g.job, last.Rank)))
-	}
-	return lines
+	return []string{fmt.Sprintf("network transfers of %s have stood still for over %s, so the job may well be stuck",
+		g.names(waiting), roughDuration(longWait))}
 }
 
 // questionOfUnfinishedJob says where a job stands that has not ended, or was killed, and in which no rank is at fault.
 func (g *waitGraph) questionOfUnfinishedJob() OpenQuestion {
-	q := OpenQuestion{Subject: "the job's end", Evidence: g.describeUnseenStop()}
+	q := OpenQuestion{Subject: "the job's end", Evidence: g.describeStillTransfers()}
 	var quiet time.Duration
 	for _, r := range g.job.Ranks {
 		if endingOf(r) == unmarked {

@@ -127,6 +127,11 @@ func TestRecordedFaults(t *testing.T) {
 			"dead", []int{2}, "rank 2 failed first, and exited with status 1"},
 		{"died, and the others failed", func(j *recordedJob) { j.stop(soon, 2); withoutRank2(j); j.exit(3*soon, 1, 0, 1, 3) },
 			"dead", []int{2}, "rank 2 probably died first|was left in all_reduce #11"},
+		{"dead among replays that are not seen", func(j *recordedJob) {
+			j.blindFrom(recording.AfterCapture)
+			j.capture()
+			j.stop(time.Second, 2)
+		}, "dead", []int{2}, "rank 2 is dead or frozen|whether the others wait is not seen"},
 		{"all arrived", func(j *recordedJob) { j.call(world, "all_reduce", running, j.all()...) },
 			"unfinished", nil, "every rank called all_reduce #11"},
 		{"all arrived, and aborted", func(j *recordedJob) {
@@ -232,6 +237,15 @@ func TestRecordingsThatSettleNothing(t *testing.T) {
 			j.asOf(0, j.now-5*soon)
 			j.call(world, "all_reduce", running, 1, 2, 3)
 		}},
+		{name: "one gone, and not waited for", says: "rank 2 is dead or frozen", plant: func(j *recordedJob) { j.stop(soon, 2) }},
+		{name: "all but one gone, with no exit", says: "no rank waits", plant: func(j *recordedJob) { j.stop(soon, 1, 2, 3) }},
+		{name: "the first to time out, where no wait is seen", says: "exited with an error", plant: func(j *recordedJob) {
+			j.exit(time.Minute-soon, 1, 2)
+		}},
+		{name: "one handled the signal that killed all", says: "status 143", plant: func(j *recordedJob) {
+			j.exit(soon, 143, 2)
+			j.stop(2*soon, 0, 1, 3)
+		}},
 		{name: "interrupted", says: "ranks 0-3 exited with an error", plant: func(j *recordedJob) {
 			withoutRank2(j)
 			j.exit(soon, 130, 2)
@@ -333,11 +347,15 @@ func TestRecordedRanksOfOneProcess(t *testing.T) {
 	j := fourRecorded()
 	j.call(pair, "all_gather", running, 3)
 	j.call(world, "all_reduce", running, 0, 1)
-	one := j.ranks[0]
-	for _, r := range j.ranks[1:] {
+	one := &recording.Recording{Process: j.ranks[0].Process}
+	// The second pair is made first, so that only their streams tell which GPUs the pairs are on.
+	for _, r := range slices.Backward(j.ranks) {
+		for i := range r.Ops {
+			r.Ops[i].Stream = uint32(r.PID)
+		}
 		one.Comms, one.Ops = append(one.Comms, r.Comms...), append(one.Ops, r.Ops...)
 	}
-	j.ranks = j.ranks[:1]
+	j.ranks = []*recording.Recording{one}
 	d := j.files("job").diagnose(t, diagnosis.Options{})
 	if text := textOf(t, d); !slices.Equal(d.Culprits, []int{2}) || !strings.Contains(text, "rank 2 is GPU 2 of pid 100") {
 		t.Errorf("got %s", text)

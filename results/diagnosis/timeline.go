@@ -63,6 +63,9 @@ func barOf(op trace.Op, from, to float64, state answer.BarState) answer.Bar {
 	} else if peer := op.PeerRank(); peer != trace.Unknown {
 		bar.Label = fmt.Sprintf("%s, rank %d\n%v", op.Verb, peer, op.Group)
 	}
+	if op.State == trace.Unseen || op.State == trace.Captured {
+		bar.Label += "\n(not seen to run)"
+	}
 	if op.Micros > 0 {
 		bar.Hint += "; " + units.Time(float64(op.Micros))
 	}

@@ -76,7 +76,7 @@ func ParseRecording(path string, from io.Reader, latest int) (*File, error) {
 		return nil, err
 	}
 	file := &File{kind: Recording}
-	for _, comms := range commsByGPU(read.Comms) {
+	for _, comms := range commsByGPU(read) {
 		recorded := &Recorded{Process: read.Process, Lost: read.Lost, ReadAt: readAt}
 		process := fmt.Sprintf("pid %d on %s", read.PID, read.Host)
 		r := &Rank{File: path, Process: process, Host: read.Host, FromStart: !read.Lost.Earlier, Recorded: recorded}
@@ -89,46 +89,6 @@ func ParseRecording(path string, from io.Reader, latest int) (*File, error) {
 		}
 	}
 	return file, nil
-}
-
-// commsByGPU sorts a process's communicators by the rank that holds them. A process has as many ranks as it has
-// members of any one communicator. The members of each go to its ranks in order, and those of a communicator that spans
-// only some of them follow the members of the last such communicator.
-func commsByGPU(comms []*recording.Comm) [][]*recording.Comm {
-	type place struct {
-		hash uint64
-		rank int
-	}
-	type instance struct {
-		hash   uint64
-		repeat int
-	}
-	var instances []instance
-	members := map[instance][]*recording.Comm{}
-	repeats := map[place]int{}
-	gpus := 1
-	for _, comm := range comms {
-		key := instance{hash: comm.Hash, repeat: repeats[place{comm.Hash, comm.Rank}]}
-		repeats[place{comm.Hash, comm.Rank}]++
-		if members[key] == nil {
-			instances = append(instances, key)
-		}
-		members[key] = append(members[key], comm)
-		gpus = max(gpus, len(members[key]))
-	}
-	byGPU := make([][]*recording.Comm, gpus)
-	next := 0
-	for _, key := range instances {
-		slices.SortFunc(members[key], func(a, b *recording.Comm) int { return cmp.Compare(a.Rank, b.Rank) })
-		if next+len(members[key]) > gpus {
-			next = 0
-		}
-		for _, comm := range members[key] {
-			byGPU[next] = append(byGPU[next], comm)
-			next++
-		}
-	}
-	return byGPU
 }
 
 // addRecorded gives a rank its communicators, and those of its process's operations that are theirs. Its groups are

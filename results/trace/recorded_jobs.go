@@ -198,9 +198,10 @@ func (j *recordedJob) isLaunchedWith(other *recordedJob) bool {
 // fill makes a Job of the ranks, whose groups can be compared by their addresses.
 func (j *recordedJob) fill(job *Job) {
 	j.number(job)
+	widest := j.widest()
 	shared := map[*Group]*Group{}
 	for i, comm := range j.comms {
-		group := job.groupOf(comm)
+		group := job.groupOf(comm, comm[0].Size == widest[0].Size)
 		replays := &Group{Name: group.Name, Description: communicator, Ranks: group.Ranks, Nodes: group.Nodes, ReplayOf: group}
 		for _, m := range comm {
 			group.Ambiguous = group.Ambiguous || m.Miscounted
@@ -224,15 +225,21 @@ func (j *recordedJob) fill(job *Job) {
 	}
 }
 
-// number gives the ranks the job's own numbers: the launcher's, or else those of a communicator that has them all.
+// widest gives the recorded members of the largest communicator, or nil if the job has none.
+func (j *recordedJob) widest() []member {
+	if j.comms == nil {
+		return nil
+	}
+	return slices.MaxFunc(j.comms, func(a, b []member) int {
+		return cmp.Or(cmp.Compare(a[0].Size, b[0].Size), cmp.Compare(len(a), len(b)))
+	})
+}
+
+// number gives the ranks the job's own numbers: the launcher's, or else those of the largest communicator if it has
+// them all.
 // Failing both, the job is Unnumbered.
 func (j *recordedJob) number(job *Job) {
-	var widest []member
-	for _, comm := range j.comms {
-		if len(comm) > len(widest) {
-			widest = comm
-		}
-	}
+	widest := j.widest()
 	switch {
 	// A lone process may have inherited the number of the launcher's task that started all of its job.
 	case j.launched != nil && (len(j.ranks) > 1 || widest == nil):
@@ -255,9 +262,9 @@ func (j *recordedJob) number(job *Job) {
 	}
 }
 
-// groupOf makes the group of a communicator. A member that left no recording is Unknown, unless the communicator has
-// as many ranks as the job and numbers the other members as the job does.
-func (j *Job) groupOf(comm []member) *Group {
+// groupOf makes the group of a communicator. A member that left no recording is Unknown, unless the communicator is
+// the largest, has room for the whole job, and numbers the other members as the job does.
+func (j *Job) groupOf(comm []member, isLargest bool) *Group {
 	first := comm[0]
 	// Eight digits tell a job's communicators apart, and begin the hash that NCCL's log and RAS give.
 	group := &Group{Name: fmt.Sprintf("%.8s", fmt.Sprintf("%x", first.Hash)), Description: communicator}
@@ -266,7 +273,7 @@ func (j *Job) groupOf(comm []member) *Group {
 	}
 	group.Nodes = first.Nodes
 	group.Ranks = slices.Repeat([]int{Unknown}, first.Size)
-	numbersAsJob := !j.Unnumbered && first.Size >= j.Size
+	numbersAsJob := isLargest && !j.Unnumbered && first.Size >= j.Size
 	for _, m := range comm {
 		group.Ranks[m.Rank] = m.rank.Rank
 		numbersAsJob = numbersAsJob && m.Rank == m.rank.Rank

@@ -4,6 +4,7 @@ package recordingtest
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -17,9 +18,13 @@ import (
 
 // Save writes Encode's bytes into a folder, under a name like the plugin's, and returns the path.
 func Save(folder string, r *recording.Recording) (string, error) {
-	name := fmt.Sprintf("%s-%d-%08x%s", r.Host, r.PID, uint32(r.Started.UnixMilli()), recording.Extension)
-	path := filepath.Join(folder, name)
+	path := pathOf(folder, r)
 	return path, os.WriteFile(path, Encode(r), 0o644)
+}
+
+func pathOf(folder string, r *recording.Recording) string {
+	name := fmt.Sprintf("%s-%d-%08x%s", r.Host, r.PID, uint32(r.Started.UnixMilli()), recording.Extension)
+	return filepath.Join(folder, name)
 }
 
 // Encode gives the smallest file that reads as r. Every operation's Comm must be one of r.Comms.
@@ -30,8 +35,31 @@ func Save(folder string, r *recording.Recording) (string, error) {
 // An operation's EndsEarly, MayStillRun and MaybeAborted follow from the rest, and OnNetwork needs a Link that waits.
 // An open operation is read as Done if one with a higher Kernel is running.
 func Encode(r *recording.Recording) []byte {
-	first := uint64(r.Lost.Operations)
 	slots := max(len(r.Ops), 1)
+	start, inOrder := encodeParts(r, slots)
+	wrapsAt := (slots - int(r.Lost.Operations)%slots) * layout.SlotBytes
+	return slices.Concat(start, inOrder[wrapsAt:], inOrder[:wrapsAt])
+}
+
+// SaveTail is like Save, for a ring of the default size of which r.Ops are the last few operations. The rest of the ring
+// is a hole, so that many thousand files fit on a disk.
+func SaveTail(folder string, r *recording.Recording) error {
+	const slots = recording.DefaultOperations
+	start, inOrder := encodeParts(r, slots)
+	firstAt := int(r.Lost.Operations) % slots * layout.SlotBytes
+	wrapsAt := min(slots*layout.SlotBytes-firstAt, len(inOrder))
+	file, err := os.Create(pathOf(folder, r))
+	if err != nil {
+		return err
+	}
+	_, startErr := file.Write(slices.Concat(start, inOrder[wrapsAt:]))
+	_, tailErr := file.WriteAt(inOrder[:wrapsAt], int64(len(start)+firstAt))
+	return errors.Join(startErr, tailErr, file.Truncate(int64(len(start)+slots*layout.SlotBytes)), file.Close())
+}
+
+// encodeParts gives what comes before a ring of so many slots, and the slots of r.Ops in their order.
+func encodeParts(r *recording.Recording, slots int) (start, inOrder []byte) {
+	first := uint64(r.Lost.Operations)
 	comms := make([]layout.Comm, len(r.Comms))
 	entryOf := map[*recording.Comm]*layout.Comm{}
 	var links []layout.Link
@@ -42,11 +70,11 @@ func Encode(r *recording.Recording) []byte {
 			links = append(links, linkEntry(link, uint32(i), waitingOp(r, comm, link)))
 		}
 	}
-	ring := make([]byte, slots*layout.SlotBytes)
+	inOrder = make([]byte, max(len(r.Ops), 1)*layout.SlotBytes)
 	for i := range r.Ops {
 		op, number := &r.Ops[i], first+uint64(i)
 		entry := entryOf[op.Comm]
-		slot := ring[number%uint64(slots)*layout.SlotBytes:][:layout.SlotBytes]
+		slot := inOrder[i*layout.SlotBytes:][:layout.SlotBytes]
 		writeSlot(slot, op, entry.ID, number, uint32(number/uint64(slots)+1))
 		include(entry, op)
 		if op.Open() && entry.Oldest == [layout.SlotBytes]byte{} {
@@ -61,7 +89,7 @@ func Encode(r *recording.Recording) []byte {
 		ExitCode: int32(r.ExitCode), Exited: flag(r.Exited), SharesRanks: flag(r.SharesRanks),
 	}, comms, links)
 	seal(state, 0, 0)
-	return slices.Concat(header(r, len(state), slots, taken), state, make([]byte, len(state)), ring)
+	return slices.Concat(header(r, len(state), slots, taken), state, make([]byte, len(state))), inOrder
 }
 
 func header(r *recording.Recording, areaBytes, slots int, taken uint64) []byte {
