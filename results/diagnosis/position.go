@@ -20,6 +20,14 @@ func keyOf(rank int, op trace.Op) opKey {
 	return opKey{Link: op.Link(rank), verb: op.Verb}
 }
 
+// otherHalfOf gives the receive for a send, and the send for a receive.
+func otherHalfOf(verb string) string {
+	if verb == trace.Send {
+		return trace.Receive
+	}
+	return trace.Send
+}
+
 // A position is how far one rank has got.
 type position struct {
 	*trace.Rank

@@ -91,6 +91,9 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 	if len(found)+len(doubtful) == 0 {
 		found, doubtful = g.unawaitedDeaths()
 	}
+	if len(found) == 0 && !anyNamesCause(doubtful) {
+		found = g.unawaitedSilences()
+	}
 	d.warnOfTails(job)
 	if len(found) > 0 {
 		d.Warnings = append(d.Warnings, recordedGaps(job)...)
@@ -125,6 +128,10 @@ func (g *waitGraph) recordedFindings(mismatches []Finding) []Finding {
 	found := g.findings(mismatches)
 	if len(found)+len(mismatches) == 0 {
 		found = g.unawaitedOpenGroups()
+	}
+	// A kernel that waits for a dead rank, or for a call that differs, may show as finished. The next one is then queued.
+	if len(mismatches) > 0 || slices.ContainsFunc(found, func(f Finding) bool { return f.Kind == Dead }) {
+		found = slices.DeleteFunc(found, func(f Finding) bool { return f.Kind == Stalled })
 	}
 	for i := range found {
 		f := &found[i]

@@ -44,9 +44,9 @@ func gapBetween(witness, r *trace.Rank, moment time.Duration) gap {
 	found := gap{seen: moment - onWitness - lived, isKnown: true}
 	found.certain = found.seen - readEarlier - lived/driftRatio
 
-	for _, op := range slices.Backward(witness.Ops) {
+	for i, op := range slices.Backward(witness.Ops) {
 		m := r.Recorded.In(op.Group)
-		if m == nil || op.State != trace.Completed || !op.Synchronises() || op.Group.Ambiguous {
+		if m == nil || op.State != trace.Completed || !op.Synchronises() || op.Group.Ambiguous || mayStillRun(witness, i) {
 			continue
 		}
 		if hasFailed(witness) && witness.Recorded.In(op.Group).Closed > 0 {
@@ -62,7 +62,7 @@ func gapBetween(witness, r *trace.Rank, moment time.Duration) gap {
 
 // lastSharedMoment gives the last moment that two ranks are known to have shared, by the clock of each.
 func lastSharedMoment(a, b *trace.Rank) (onA, onB time.Duration, isKnown bool) {
-	isTimed := func(op trace.Op) bool { return op.State == trace.Completed && op.Micros > 0 }
+	isTimed := func(op trace.Op) bool { return op.State == trace.Completed && op.Micros > 0 && !op.EndsEarly }
 	// The last few are enough: those before them are no likelier to be in both recordings.
 	const mostTries = 4
 	tries := 0

@@ -7,6 +7,7 @@ import (
 
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
+	"ncclbench/results/trace/recording"
 	"ncclbench/results/units"
 )
 
@@ -86,6 +87,9 @@ func (g *waitGraph) recordedAbsence(a absence) Finding {
 		f.Kind = Stalled
 		f.Summary = fmt.Sprintf("%s called %s, but it is queued behind other work on the GPU", who, call)
 		f.Advice = []string{adviceStuckKernel}
+		if first.Recorded.MayStillRun != nil {
+			f.Evidence = append(f.Evidence, "that work may be its previous operation, whose end NCCL can report too soon")
+		}
 	case w.Replayed:
 		f.Summary = fmt.Sprintf("%s %s stopped replaying a graph, and %s not reached %s", who, has, has, call)
 		f.Advice = []string{"the graph was not launched, or is queued behind other work on the GPU: " +
@@ -186,7 +190,7 @@ func (g *waitGraph) whyUnknown(r *trace.Rank, w *wait) (reason, advice string) {
 		return "NCCL does not show a transfer's peer before its launch", lookThere
 	case !r.Recorded.SeesCalls():
 		return "NCCL 2.27 does not show a rank that is itself stuck connecting", "record with NCCL 2.28 or later"
-	case blindnessOf(r) != 0:
+	case blindnessOf(r) != recording.Followed:
 		return "what runs there is not seen, because " + blindnessOf(r).String(), adviceToSee(r)
 	}
 	return "what was recorded there is of an earlier moment", "explain the folder again, or copy it again"
@@ -215,7 +219,10 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 		return f, true
 	}
 
-	silentLinks := g.silentLinks(w.Group)
+	silentLinks, lessSurely := g.silentLinks(w.Group)
+	if silentLinks == nil {
+		silentLinks = lessSurely
+	}
 	// NCCL can lose the event of a kernel's end. That leaves a wait which others have finished, and which holds up nobody.
 	if len(done) > 0 && silentLinks == nil && !g.stopped && !g.holdsUpOthers(w) {
 		return f, false
@@ -224,8 +231,8 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 	f.Certainty = nccllog.Likely
 	cause := "the likely cause is the network or a GPU"
 	if silentLinks != nil {
-		cause = "the network is silent " + units.Abridge(silentLinks, 2)
-		f.Evidence = append(f.Evidence, "there the sender has data and the receiver is ready for it, but none arrives")
+		cause = describeSilence(silentLinks)
+		f.Evidence = append(f.Evidence, evidenceOfSilence)
 	}
 	called := "every rank called " + nameOp(w.Op)
 	if w.IsPointToPoint() {
@@ -241,9 +248,8 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 
 // silentLinks names the network links of a communicator on which a receiver waits for data that its sender has. On the
 // links before and after a broken one, the sender's or the receiver's own GPU is what the steps wait for.
-func (g *waitGraph) silentLinks(group *trace.Group) []string {
-	// A send that is still on the wire is better evidence than one that a socket's buffer took, or that has not begun.
-	var onWire, others []string
+// A send that is still on the wire is better evidence than the others, which a socket's buffer took or have not begun.
+func (g *waitGraph) silentLinks(group *trace.Group) (onWire, others []string) {
 	for _, receiver := range group.Ranks {
 		to := g.membership(receiver, group)
 		if to == nil {
@@ -252,21 +258,46 @@ func (g *waitGraph) silentLinks(group *trace.Group) []string {
 		for _, in := range to.Links {
 			sender := group.Member(in.Peer)
 			from := g.membership(sender, group)
-			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil || !g.isWaiting[receiver] {
+			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil || to.Waited < g.leastWait && !g.isWaiting[receiver] {
 				continue
 			}
 			name := fmt.Sprintf("from %s to %s", g.nameWithHost(sender), g.nameWithHost(receiver))
-			if out := from.LinkWith(to.Rank, true); out.OnWire > 0 {
+			if out := from.LinkWith(to.Rank, true); out.OnWire > 0 && (from.Waited >= g.leastWait || g.isWaiting[sender]) {
 				onWire = append(onWire, name)
 			} else if out.ForPeer > 0 || out.Steps > in.Steps {
 				others = append(others, name)
 			}
 		}
 	}
-	if onWire != nil {
-		return onWire
+	return onWire, others
+}
+
+const evidenceOfSilence = "there the sender has data and the receiver is ready for it, but none arrives"
+
+func describeSilence(links []string) string {
+	const mostNamed = 2
+	return "the network is silent " + units.Abridge(links, mostNamed)
+}
+
+// unawaitedSilences finds a silent link in operations that are not followed on the GPU. Their network steps still show.
+func (g *waitGraph) unawaitedSilences() []Finding {
+	seen := map[*trace.Group]bool{}
+	for _, r := range g.job.Sorted() {
+		for _, m := range r.Recorded.Comms {
+			if seen[m.Group] || m.Waited < longWait || m.Blind == recording.Followed {
+				continue
+			}
+			seen[m.Group] = true
+			if links, _ := g.silentLinks(m.Group); links != nil {
+				summary := fmt.Sprintf("nothing has moved in %v for %s: %s", m.Group, roughDuration(m.Waited), describeSilence(links))
+				return []Finding{{
+					Kind: Unfinished, Certainty: nccllog.Likely, Summary: summary, Group: m.Group.String(),
+					Evidence: []string{evidenceOfSilence}, Advice: []string{adviceLocate},
+				}}
+			}
+		}
 	}
-	return others
+	return nil
 }
 
 // membership gives a rank's part in a group, or nil if that is not recorded.

@@ -135,7 +135,7 @@ func (j *recordedJob) add(rank, comm int, verb string, stage recording.Stage) *r
 	}
 	op := recording.Op{
 		Comm: r.Comms[comm], Verb: verb, Type: "float", Count: 1024, Peer: recording.Unknown, Seq: recording.Unknown,
-		Group: int64(len(r.Ops)), Stage: stage, Blind: j.blind,
+		Group: int64(len(r.Ops)), Kernel: int64(1 + len(r.Ops)), Stage: stage, Blind: j.blind,
 	}
 	start := j.now - time.Duration(j.random.Int64N(int64(time.Millisecond)))
 	for passed := range stage + 1 {

@@ -40,6 +40,14 @@ func textOf(t *testing.T, d *diagnosis.Diagnosis) string {
 // withoutRank2 has all but rank 2 wait in an all-reduce.
 func withoutRank2(j *recordedJob) { j.call(world, "all_reduce", running, 0, 1, 3) }
 
+// endEarly has some ranks call an all-reduce whose end NCCL reports before its peers have come.
+func endEarly(j *recordedJob, ranks ...int) {
+	for _, rank := range ranks {
+		op := j.call(world, "all_reduce", ended, rank)
+		op.Algorithm = "TREE"
+	}
+}
+
 func onNCCL227(j *recordedJob) {
 	for _, r := range j.ranks {
 		r.Interface = 4
@@ -144,6 +152,21 @@ func TestRecordedFaults(t *testing.T) {
 			j.link(1, 2, true).OnWire, j.link(2, 1, false).ForPeer = 8, 8
 			j.link(3, 0, true).ForGPU, j.link(0, 3, false).ForPeer = 8, 8
 		}, "unfinished", nil, "60 s: the network is silent from rank 1 (node0) to rank 2 (node1)"},
+		{"a silent link, in replays that are not seen", func(j *recordedJob) {
+			j.blindFrom(recording.AfterCapture)
+			j.capture()
+			in, out := j.link(2, 1, false), j.link(1, 2, true)
+			in.ForPeer, in.Changed, out.OnWire, out.Changed = 8, j.now, 8, j.now
+		}, "unfinished", nil, "the network is silent from rank 1 (node0) to rank 2 (node1)"},
+		{"never called, where a tree's leaves show it finished", func(j *recordedJob) {
+			endEarly(j, 0, 1, 3)
+			j.call(world, "all_reduce", launched, 0, 1)
+		}, "never-arrived", []int{2}, "rank 2 has not called all_reduce #11|ranks 0-1, 3 wait"},
+		{"queued, where a tree's leaves show it finished", func(j *recordedJob) {
+			endEarly(j, 0, 1, 3)
+			j.call(world, "all_reduce", launched, 2)
+			j.call(world, "all_reduce", launched, j.all()...)
+		}, "stalled", []int{2}, "rank 2 called all_reduce #11"},
 		{"never sent", func(j *recordedJob) {
 			j.transfer(2, "send", 3, ended)
 			j.transfer(3, "recv", 2, ended)
@@ -199,6 +222,7 @@ func TestRecordingsThatSettleNothing(t *testing.T) {
 			}
 			withoutRank2(j)
 		}},
+		{name: "a checkpoint after a tree", says: "no rank waits in an operation", plant: func(j *recordedJob) { endEarly(j, j.all()...) }},
 		{name: "all behind long kernels", says: "queued behind other GPU work", plant: func(j *recordedJob) { j.call(world, "all_reduce", launched, 0, 1) }},
 		{name: "all connecting for seconds", says: "stuck connecting", plant: func(j *recordedJob) {
 			j.call(world, "all_reduce", connecting, j.all()...)

@@ -16,7 +16,7 @@ func newRecordedGraph(
 ) *waitGraph {
 	g := &waitGraph{
 		job: job, set: set, stopped: stopped, warnf: warnf, positions: map[int]*position{}, isWaiting: map[int]bool{},
-		leastWait: least, fewestCalls: fewestCalls(job),
+		leastWait: least, fewestCalls: fewestCalls(job), firstUnbegun: firstUnbegun(job),
 	}
 	for number, r := range job.Ranks {
 		p := &position{Rank: r, waitsIn: g.longWaitsOf(r)}
@@ -98,6 +98,7 @@ func (g *waitGraph) longWaitsOf(r *trace.Rank) []trace.Op {
 		isFirstUnseen := waitsIn == nil || unseenBatch
 		unseenBatch = unseenBatch && op.Joined
 		switch {
+		case op.State == trace.Completed && mayStillRun(r, i) && !exitedWell(r) && g.lacksKernel(r, op):
 		case op.State == trace.Completed || op.State == trace.Captured:
 			continue
 		case op.State == trace.Connecting:
@@ -108,8 +109,7 @@ func (g *waitGraph) longWaitsOf(r *trace.Rank) []trace.Op {
 		default:
 			continue
 		}
-		key := keyOf(r.Rank, op)
-		key.seq = 0
+		key := queueOf(r.Rank, op)
 		if taken[key] || idleIn(r, op) < g.leastWait {
 			continue
 		}
@@ -129,6 +129,44 @@ func (g *waitGraph) lacksMember(r *trace.Rank, op trace.Op) bool {
 	}
 	peer := g.job.Ranks[op.PeerRank()]
 	return peer != nil && peer.Recorded.In(op.Group) != nil && op.Seq > counterparts(r, peer, op)
+}
+
+// mayStillRun reports whether NCCL may have reported too soon the end of a rank's operation, which has this index.
+func mayStillRun(r *trace.Rank, index int) bool { return inSorted(r.Recorded.MayStillRun, index) }
+
+// firstUnbegun gives the lowest number of a collective, or of a transfer at one end of a link, that some rank has called
+// and its GPU has not begun.
+func firstUnbegun(job *trace.Job) map[opKey]int64 {
+	first := map[opKey]int64{}
+	for _, r := range job.Ranks {
+		for _, op := range r.Ops {
+			if op.State != trace.Grouped && op.State != trace.Connecting && op.State != trace.Scheduled {
+				continue
+			}
+			key := queueOf(r.Rank, op)
+			if known := first[key]; known == 0 || op.Seq < known {
+				first[key] = op.Seq
+			}
+		}
+	}
+	return first
+}
+
+// queueOf names the operations that a rank's operation is numbered among: a group's collectives, or one end of a link.
+func queueOf(rank int, op trace.Op) opKey {
+	key := keyOf(rank, op)
+	key.seq = 0
+	return key
+}
+
+// lacksKernel reports whether some recorded rank's GPU has not begun its part of an operation.
+func (g *waitGraph) lacksKernel(r *trace.Rank, op trace.Op) bool {
+	key := queueOf(r.Rank, op)
+	if op.IsPointToPoint() {
+		key.verb = otherHalfOf(op.Verb)
+	}
+	first := g.firstUnbegun[key]
+	return g.lacksMember(r, op) || first > 0 && first <= op.Seq && !op.Group.Ambiguous
 }
 
 // counterparts counts the receives that a peer has launched for a rank's sends, or the sends for its receives.
@@ -283,8 +321,8 @@ func (g *waitGraph) callState(r *trace.Rank, w *wait) memberState {
 			return unfollowed
 		case m.Called(w.Group) < w.Seq:
 			return absent
-		case w.Group.ReplayOf == nil && m.Finished > w.Seq && w.Synchronises() && !g.stopped:
-			return arriving // it has finished the next one too, so the waiter's file is of an earlier moment
+		case w.Group.ReplayOf == nil && m.Finished > w.Seq+1 && w.Synchronises() && !g.stopped:
+			return arriving // it has finished later ones too, so the waiter's file is of an earlier moment
 		}
 	}
 	part := partOf(r, w.witness, w.Op)

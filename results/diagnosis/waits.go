@@ -68,7 +68,9 @@ type waitGraph struct {
 	leastWait time.Duration
 	// fewestCalls has the collectives of each group that all have called. finishedSomewhere and idleMembers are caches.
 	fewestCalls, finishedSomewhere map[*trace.Group]int64
-	idleMembers                    map[*trace.Group][]int
+	// firstUnbegun has what some rank has called, and not begun.
+	firstUnbegun map[opKey]int64
+	idleMembers  map[*trace.Group][]int
 }
 
 func newWaitGraph(job *trace.Job, set *trace.Set, stopped bool, warnf func(string, ...any)) *waitGraph {
@@ -257,10 +259,7 @@ func (g *waitGraph) stateOf(member int, w *wait) memberState {
 	}
 	key := w.key
 	if w.IsPointToPoint() {
-		key.verb = trace.Send
-		if w.Verb == trace.Send {
-			key.verb = trace.Receive
-		}
+		key.verb = otherHalfOf(w.Verb)
 		// Only traces from the start say which send goes with which receive.
 		waiter := g.positions[w.waiters[0]]
 		if waiter.FromStart && p.FromStart && p.finishedTransfers[key] > waiter.finishedTransfers[w.key] {

@@ -45,6 +45,8 @@ type Op struct {
 	Joined bool
 	// Replayed says that a CUDA graph ran the operation. Only recordings tell.
 	Replayed bool
+	// EndsEarly says that Micros may leave out the waiting for peers, as with recording.Op.EndsEarly.
+	EndsEarly bool
 }
 
 // A Call is what an operation was asked to do. Operations that are alike share one.

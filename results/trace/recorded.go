@@ -22,6 +22,9 @@ type Recorded struct {
 	// Progress is when the rank last got further: something began or ended on its GPU or its network, or it made a
 	// call that is not followed there. What an abort ended does not count.
 	Progress time.Duration
+	// MayStillRun has, in order, the indices in Rank.Ops of the operations that show as Completed, but of which NCCL may
+	// have reported the end too soon. They are still running if a peer has not begun its part.
+	MayStillRun []int
 
 	byGroup map[*Group]*Membership
 }
@@ -130,13 +133,17 @@ func (r *Rank) addRecorded(comms []*recording.Comm, all []recording.Op) {
 			group, seq = memberships[op.Comm].Replays, replayed[op.Comm]
 		}
 		r.Ops[i] = Op{
-			Call:     calls.intern(recordedCall(op, group)),
-			Seq:      seq,
-			Time:     r.Recorded.Started.UnixNano() + int64(startOf(op)),
-			Micros:   float32(op.GPUTime.Seconds() * 1e6),
-			State:    stateOf(op, abortedAt),
-			Joined:   i+1 < len(ops) && ops[i+1].Group == op.Group,
-			Replayed: op.Replay > 0,
+			Call:      calls.intern(recordedCall(op, group)),
+			Seq:       seq,
+			Time:      r.Recorded.Started.UnixNano() + int64(startOf(op)),
+			Micros:    float32(op.GPUTime.Seconds() * 1e6),
+			State:     stateOf(op, abortedAt),
+			Joined:    i+1 < len(ops) && ops[i+1].Group == op.Group,
+			Replayed:  op.Replay > 0,
+			EndsEarly: op.EndsEarly,
+		}
+		if op.MayStillRun {
+			r.Recorded.MayStillRun = append(r.Recorded.MayStillRun, i)
 		}
 	}
 	r.Unbroken = afterLastGap(r.Ops)
