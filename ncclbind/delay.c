@@ -8,7 +8,8 @@ int nb_prepare_delay(nb_team *t, int blocks_each, size_t bytes) {
   int multiprocessors;
   TRY(nb_count_multiprocessors(t, &multiprocessors));
   r->delay.blocks = blocks_each * multiprocessors;
-  CUDA(r, cuStreamCreate, &r->delay.stream, NB_STREAM_NON_BLOCKING);
+  // The crowd takes the null stream, which the checks use anyway: one more stream in use could show in the times.
+  if (!r->stream) CUDA(r, cuStreamCreate, &r->delay.stream, NB_STREAM_NON_BLOCKING);
   CUDA(r, cuMemAlloc_v2, &r->delay.memory, bytes);
   return 0;
 }
@@ -39,7 +40,8 @@ int nb_crowd(nb_team *t, uint64_t after, uint64_t nanoseconds) {
 
 int nb_await_crowds(nb_team *t) {
   EACH_RANK(r) {
-    if (!r->delay.stream) continue;
+    if (!r->delay.memory) continue;
+    CUDA(r, cuCtxSetCurrent, r->context);
     int status;
     while ((status = t->cuda->cuStreamQuery(r->delay.stream)) == NB_CUDA_NOT_READY) sched_yield();
     if (status) return nb_cuda_failed(t, r, "cuStreamQuery", status);

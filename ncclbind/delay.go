@@ -99,12 +99,8 @@ func (s *teamStream) holdUpIfLate(burst backend.Burst) error {
 	return s.holdUp(late, headStart+time.Duration(float64(bytes)/slowestFill*float64(time.Second)))
 }
 
-// enqueueSlowed enqueues steps, with one rank of the group slowed down inside the kernel of the last.
+// enqueueSlowed enqueues the launch of a kernel, and slows one rank of the group down inside it.
 func (s *teamStream) enqueueSlowed(steps []backend.Step, rank int) error {
-	last := len(steps) - 1
-	if err := s.enqueueSteps(steps[:last]); err != nil {
-		return err
-	}
 	// The slowed rank's kernel must start as it is launched, to be running when the crowd comes.
 	if err := s.awaitRest(); err != nil {
 		return err
@@ -118,7 +114,7 @@ func (s *teamStream) enqueueSlowed(steps []backend.Step, rank int) error {
 			return err
 		}
 	}
-	if err := s.enqueueSteps(steps[last:]); err != nil {
+	if err := s.enqueueSteps(steps); err != nil {
 		return err
 	}
 	if slowed < s.team.first || slowed >= s.team.end() {

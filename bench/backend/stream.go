@@ -26,7 +26,7 @@ const (
 	Undelayed DelayKind = iota
 	// Late starts the rank's fills, and so its kernels, well after the other ranks have started their kernels.
 	Late
-	// Slowed makes the rank's kernel of the last step run far more slowly than the others'.
+	// Slowed makes the rank's kernel run far more slowly than the others'. The burst must have one operation.
 	Slowed
 )
 

@@ -130,7 +130,12 @@ func (m *mix) addBurst(r *round, number int, dataSeed uint64) {
 		draw = m.drawRepeatedSum
 	}
 	b := &burstMaker{mix: m, round: r, number: number, random: random, dataSeed: dataSeed}
-	b.add(draw(random), number%graphEvery == graphEvery-1 && m.whyNoGraphs == "")
+	steps := draw(random)
+	// A slowed operation is alone, so that no other's check stands between it and its own.
+	if m.delayOf(number).Kind == backend.Slowed {
+		steps = []step{{requests: steps[0].requests[:1]}}
+	}
+	b.add(steps, number%graphEvery == graphEvery-1 && m.whyNoGraphs == "")
 	if hasSums && m.sharedSums != nil {
 		b.add(m.drawSharedSum(random, number), false)
 	}

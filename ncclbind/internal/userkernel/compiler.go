@@ -176,6 +176,8 @@ func (c *compiler) run(args ...string) ([]byte, error) {
 	}
 	text := c.withRealPaths(cmp.Or(said.String(), err.Error()), func(path string) string { return path })
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
+	// The count of errors names a scratch file.
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, " in the compilation of ") })
 	// Warnings may come before the first error.
 	first := slices.Index(lines, firstError(compileError(text)))
 	lines = lines[max(first, 0):]

@@ -29,8 +29,8 @@ const (
 	entryFlag = 0x10
 )
 
-// readCubin takes a cubin apart, and refuses one that does not fit the target.
-func readCubin(image []byte, target Target) (*cubin, error) {
+// readCubin takes a cubin apart, and refuses one that does not fit the target. variable names its requirements.
+func readCubin(image []byte, target Target, variable string) (*cubin, error) {
 	file, err := elf.NewFile(bytes.NewReader(image))
 	if err != nil {
 		return nil, errDamaged(err)
@@ -53,7 +53,7 @@ func readCubin(image []byte, target Target) (*cubin, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.requirements, err = findRequirements(file, symbols)
+	c.requirements, err = findRequirements(file, symbols, variable)
 	if err != nil {
 		return nil, err
 	}
@@ -159,30 +159,27 @@ func parameterSizes(file *elf.File, kernel string) (map[int]int, error) {
 	return sizes, nil
 }
 
-// findRequirements reads the initial value of the user's variable, or else of the default one.
-func findRequirements(file *elf.File, symbols []elf.Symbol) (Requirements, error) {
+// findRequirements reads the initial value of the variable of a name.
+func findRequirements(file *elf.File, symbols []elf.Symbol, variable string) (Requirements, error) {
 	const advice = "declare it as: __device__ ncclDevCommRequirements " + ownRequirements +
 		" = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;"
-	for _, wanted := range []string{ownRequirements, defaultRequirements} {
-		for _, symbol := range symbols {
-			name, _ := demangle(symbol.Name)
-			isVariable := elf.ST_TYPE(symbol.Info) == elf.STT_OBJECT
-			if !isVariable || name != wanted {
-				continue
-			}
-			requirements := Requirements(initialValue(file, symbol))
-			switch {
-			case !requirements.isInitialized():
-				return nil, unusablef("its %s does not start from NCCL's initializer\n%s", name, advice)
-			case holdsPointer(file, symbol):
-				return nil, unusablef("its %s has a list of resources or of teams, which ncclbench cannot pass on\n"+
-					"ask only for counts, multimem and GIN", name)
-			}
-			return requirements, nil
-		}
+	i := slices.IndexFunc(symbols, func(symbol elf.Symbol) bool {
+		name, _ := demangle(symbol.Name)
+		return elf.ST_TYPE(symbol.Info) == elf.STT_OBJECT && name == variable
+	})
+	if i < 0 {
+		return nil, unusablef("it has no variable %s on the GPU, to tell what the kernel needs of which NCCL\n%s",
+			variable, advice)
 	}
-	return nil, unusablef("it has no variable %s, which tells what NCCL a cubin was compiled for\n%s",
-		ownRequirements, advice)
+	requirements := Requirements(initialValue(file, symbols[i]))
+	switch {
+	case !requirements.isInitialized():
+		return nil, unusablef("its %s does not start from NCCL's initializer\n%s", variable, advice)
+	case holdsPointer(file, symbols[i]):
+		return nil, unusablef("its %s has a list of resources or of teams, which ncclbench cannot pass on\n"+
+			"ask only for counts, multimem and GIN", variable)
+	}
+	return requirements, nil
 }
 
 // initialValue gives the bytes of a variable, or nil if the file does not have them.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -46,6 +47,8 @@ type build struct {
 	// preprocessed is the source with all that it includes, and kernel the one kernel in it.
 	preprocessed []byte
 	kernel       declaration
+	// requirements names the variable that has them.
+	requirements string
 }
 
 // compileSource makes a kernel of a file's content.
@@ -71,6 +74,10 @@ func compileSource(path string, content []byte, target Target) (*Kernel, error) 
 	b.kernel, err = soleKernel(ownText)
 	if err != nil {
 		return nil, err
+	}
+	b.requirements = defaultRequirements
+	if slices.Contains(token.FindAllString(ownText, -1), ownRequirements) {
+		b.requirements = ownRequirements
 	}
 	digest, err := digestOf(content, ownHeaders)
 	if err != nil {
@@ -156,14 +163,14 @@ func (b *build) cubinOf(function string) (*cubin, error) {
 	text := fmt.Appendf(bytes.Clone(b.preprocessed), instantiation, function)
 	key := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %x", b.identity, sha256.Sum256(text))))
 	if image := b.cache.get(key); image != nil {
-		return readCubin(image, b.target)
+		return readCubin(image, b.target, b.requirements)
 	}
 	image, err := b.compile(key, text)
 	if err != nil {
 		return nil, err
 	}
 	b.cache.put(key, image)
-	return readCubin(image, b.target)
+	return readCubin(image, b.target, b.requirements)
 }
 
 // firstError picks the line of nvcc's output that names the first error.

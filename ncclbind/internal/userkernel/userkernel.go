@@ -58,7 +58,7 @@ func Read(path string, target Target) (*Kernel, error) {
 	if !bytes.HasPrefix(content, []byte(elf.ELFMAG)) {
 		return compileSource(path, content, target)
 	}
-	c, err := readCubin(content, target)
+	c, err := readCubin(content, target, ownRequirements)
 	if err != nil {
 		return nil, err
 	}

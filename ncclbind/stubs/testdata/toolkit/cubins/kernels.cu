@@ -19,7 +19,7 @@ struct ncclDevCommRequirements {
 #define REQUIRE(...) \
   __device__ ncclDevCommRequirements devCommRequirements = {sizeof(ncclDevCommRequirements), 0xcafebeef, 23007, __VA_ARGS__}
 
-#if defined(template_)
+#if defined(template_) || defined(compiled_)
 namespace mine {
 template <typename T> __global__ void sum(ARGUMENTS) {}
 template __global__ void sum<int32_t>(ARGUMENTS);
@@ -37,7 +37,10 @@ extern "C" __global__ void sum(ARGUMENTS) {}
 __global__ void other(ARGUMENTS) {}
 #endif
 
-#if defined(multimem_)
+#if defined(compiled_)
+#define devCommRequirements ncclbenchRequirements // as in source that ncclbench has compiled
+REQUIRE();
+#elif defined(multimem_)
 REQUIRE(NULL, NULL, true, 0, 200);
 #elif defined(networked_)
 REQUIRE(NULL, NULL, false, 128);
