@@ -3,7 +3,7 @@
 // Read (read.go) reads a job's files, and Diagnose looks at them in three ways (examine.go). It compares the ranks'
 // calls (mismatch.go). It finds where each rank stopped (position.go), who waits for whom (waits.go, cycle.go), and
 // whom those waits lead to (hang.go). If nothing failed, it looks for a rank that is late or a group that is slow
-// (speeds.go, late.go, slow.go). What NCCL's log explains is then weighed against these findings. Diagnosis.Answer
+// (speeds.go, late.go, slow.go, links.go). What NCCL's log explains is then weighed against these findings. Diagnosis.Answer
 // (answer.go, timeline.go) gives the result for people.
 //
 // Recordings tell how long each rank has waited, and whether it lives: recordings.go starts what is particular to them.
@@ -47,6 +47,8 @@ const (
 	Late = "late"
 	// Slow is a group that moves data far more slowly than like groups do, or than it did before.
 	Slow = "slow"
+	// SlowLink is a network link that moves data far more slowly than like links do.
+	SlowLink = "slow-link"
 	// FailedRun is a run that failed by its own record (recorded.go).
 	FailedRun = "failed-run"
 )
@@ -58,6 +60,8 @@ type Finding struct {
 	Summary   string            `json:"summary"`
 	// Ranks are to blame. There may be none.
 	Ranks []int `json:"ranks"`
+	// Ends has the sender and the receiver of a slow link, neither of which is to blame.
+	Ends []int `json:"ends,omitempty"`
 	// Operation, Group, Seq and Code say where it happened. Code is the line of the user's program.
 	Operation string   `json:"operation,omitempty"`
 	Group     string   `json:"group,omitempty"`
@@ -119,6 +123,8 @@ type Diagnosis struct {
 	held []answer.Claim
 	// timelineJob is the kind of trace that the findings rest on, which the timeline draws.
 	timelineJob *trace.Job
+	// drawsTimes says that the timeline is to scale, since it shows who waited for whom and not who is stuck.
+	drawsTimes bool
 }
 
 func (d *Diagnosis) warnf(format string, args ...any) {

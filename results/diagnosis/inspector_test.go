@@ -46,7 +46,7 @@ func TestInspectorAccusesNobodyForWhatItLeftOut(t *testing.T) {
 	dumps := rank5IsLate.dumps(1)
 	inPairs := func(index int) bool { return index%2 == 0 && index > 0 && index < 58 }
 	expect(t, inspected(tracetest.Inspector{Loses: inPairs}, dumps).diagnose(t, maybeRunning),
-		answer.Undecided, "may itself have waited in calls that Inspector has left out")
+		answer.Undecided, "may itself have waited in calls whose times are not in the Inspector logs")
 	expect(t, inspected(tracetest.Inspector{AtEnd: true}, dumps).diagnose(t, maybeRunning),
 		answer.Undecided, "wrote these operations all at once")
 	// Without the small all-reduce of all ranks, nothing numbers them.

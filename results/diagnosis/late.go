@@ -80,10 +80,10 @@ func showsLateness(call *trace.Call) bool {
 	return call.Synchronises() || call.Verb == trace.Broadcast || call.Verb == trace.Scatter
 }
 
-func latenessOf(job *trace.Job, y yardstick) *lateness {
-	l := &lateness{yardstick: y, job: job, delays: map[int][]delay{}}
+func (t *timings) latenessBy(y yardstick) *lateness {
+	l := &lateness{yardstick: y, job: t.job, delays: map[int][]delay{}}
 	var times []float64
-	for match := range timedMatches(job, showsLateness, nil) {
+	for match := range timedMatches(t.job, showsLateness, nil) {
 		times = times[:0]
 		for _, part := range match.Parts {
 			times = append(times, float64(part.Last().Micros))
@@ -93,7 +93,7 @@ func latenessOf(job *trace.Job, y yardstick) *lateness {
 			own := float64(part.Last().Micros)
 			lateBy := punctual - own
 			cameAboutLast := own-moving < lateBy/2
-			if lateBy > minLateShare*punctual && cameAboutLast {
+			if lateBy > max(minLateShare*punctual, t.turnMicros) && cameAboutLast {
 				late := delay{op: part.Last(), index: int(part.End - 1), micros: lateBy}
 				l.delays[part.Rank.Rank] = append(l.delays[part.Rank.Rank], late)
 			}
@@ -200,7 +200,8 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	if faults == 2 && len(starts) > 2 { // two of many steps may be chance
 		leastCost *= 2
 	}
-	if cost <= leastCost {
+	isStray := l.job.Kind == trace.Recording && typical*float64(faults) < minLostMicros
+	if cost <= leastCost || isStray {
 		return nil
 	}
 

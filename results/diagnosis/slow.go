@@ -129,7 +129,12 @@ func (t *timings) slowFindings() []Finding {
 		for _, s := range slow {
 			lost[s.op.Group] += s.lost
 		}
-		isCheap := func(s slowdown) bool { return lost[s.op.Group] <= minSlowShare*durationOf(s.rank) }
+		isCheap := func(s slowdown) bool {
+			// Ranks that share a GPU may take a turn or two more for a while.
+			isTurns := s.micros-s.usual <= 2*t.turnMicros
+			isStray := t.job.Kind == trace.Recording && lost[s.op.Group] < minLostMicros
+			return lost[s.op.Group] <= minSlowShare*durationOf(s.rank) || isTurns || isStray
+		}
 		costly = append(costly, slices.DeleteFunc(slow, isCheap)...)
 	}
 	if len(costly) == 0 {

@@ -30,12 +30,26 @@ type Speed struct {
 	BusBW float64 `json:"busbw"`
 }
 
-// judgeSpeed gives the collectives' speeds, and judges their times. It goes by the profiles, whose times are the
-// kernels' own. Dumps that have times stand in for profiles that leave something open, and Inspector's output comes last.
+const (
+	// mostLostShare is the share of a trace's times that may be missing, as those of its last few kernels often are.
+	mostLostShare = 0.05
+	// minLostMicros is the least that a rank or a link must have lost in all of a recording. A few stray pauses of the
+	// host's cost less.
+	minLostMicros = 100e3
+)
+
+// judgeSpeed gives the collectives' speeds, and judges their times. It goes by the recordings, and then by the
+// profiles. Dumps that have times stand in for profiles that leave something open, and Inspector's output comes last.
 func (d *Diagnosis) judgeSpeed(set *trace.Set) {
 	var timed *timings
 	var gaps []string
 	profiles, dumps := set.Job(trace.Profile), set.Job(trace.Dump)
+	if set.Job(trace.Recording) != nil {
+		d.judgeRecordedSpeeds(set)
+		if profiles == nil || len(d.Findings) > 0 {
+			return
+		}
+	}
 	if profiles != nil {
 		timed = timingsOf(profiles)
 		gaps = timed.gaps(set)
@@ -73,17 +87,14 @@ func (d *Diagnosis) judgeSpeed(set *trace.Set) {
 // judgeTimes gives the speeds of the timed collectives, and the findings of any late ranks and slow groups.
 func (d *Diagnosis) judgeTimes(t *timings) {
 	d.Speeds = t.speeds()
-	d.timelineJob = t.job
-	byMedian := latenessOf(t.job, lateMinority)
+	d.timelineJob, d.drawsTimes = t.job, t.job.Kind == trace.Recording
+	byMedian := t.latenessBy(lateMinority)
 	late, suspect := byMedian.findings()
 	if late == nil {
-		late, _ = latenessOf(t.job, lateMajority).findings()
+		late, _ = t.latenessBy(lateMajority).findings()
 	}
 	openBefore := len(d.Open)
-	d.Findings = append(late, t.slowFindings()...)
-	if t.job.Kind == trace.Inspector {
-		d.Findings = d.allowForLosses(t.job, d.Findings)
-	}
+	d.Findings = d.allowForLosses(t, append(late, t.slowFindings()...))
 	hideMadeUpNumbers(t.job, d.Findings)
 	if len(d.Findings) > 0 {
 		d.Checked = nil
@@ -107,13 +118,17 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 	if len(d.Open) == openBefore {
 		d.judgeLength(t)
 	}
-	if len(d.Open) > openBefore {
+	if len(d.Open) > openBefore || slices.Contains(slices.Collect(maps.Values(t.patchy)), true) {
 		return
 	}
 	checked := fmt.Sprintf("in the %s, no rank is late again and again in %s, and no group is slower than its like",
 		plural(t.job.Kind), units.Count(t.collectives, "timed collective"))
 	if verbs := untimedVerbs(t.job); verbs != nil {
 		checked += "; the times of " + strings.Join(verbs, ", ") + " are not judged"
+	}
+	if t.turnMicros > 0 {
+		checked += fmt.Sprintf("; the ranks seem to share a GPU, so waits of under %s are not judged",
+			units.RoughTime(t.turnMicros))
 	}
 	d.hold("the times", "no rank is late, and no group slow", checked)
 }
@@ -128,6 +143,10 @@ type timings struct {
 	collectives int
 	// unmatched has the groups whose collectives could not be matched across ranks.
 	unmatched []string
+	// patchy marks the groups of which many operations are missing, or have no times.
+	patchy map[*trace.Group]bool
+	// turnMicros is how long ranks may keep each other waiting just because they share a GPU, or 0.
+	turnMicros float64
 	// steps is the cache of stepsOf.
 	steps map[*trace.Rank]int
 }
@@ -163,6 +182,11 @@ func timedMatches(
 
 func timingsOf(job *trace.Job) *timings {
 	t := &timings{job: job, waitsOf: map[int]waitSum{}, steps: map[*trace.Rank]int{}}
+	t.turnMicros = turnMicrosOf(job)
+	t.patchy = map[*trace.Group]bool{}
+	if job.Inspection != nil {
+		t.patchy = job.Inspection.Patchy
+	}
 	type seriesKey struct {
 		group *trace.Group
 		kind  Speed
@@ -231,8 +255,6 @@ func (t *timings) gaps(set *trace.Set) []string {
 		gaps = append(gaps, "the profiles have different numbers of collectives in "+
 			units.Abridge(t.unmatched, maxNamed)+", so those are not judged")
 	}
-	// A profiler may well lose the kernels of its last few calls.
-	const mostLostShare = 0.05
 	if lost := partlyTimed(t.job); float64(lost) > mostLostShare*float64(t.collectives) {
 		gaps = append(gaps, fmt.Sprintf("some profiles lack the kernels of %s, whose times are not judged",
 			units.Count(lost, "collective")))

@@ -19,7 +19,7 @@ func (d *Diagnosis) timeline() *answer.Timeline {
 	barsOf := func(r *trace.Rank) []answer.Bar { return barsInOrder(r, job.Kind) }
 	timeline := &answer.Timeline{Legend: "Each rank's operations in order, lined up where it stopped. " +
 		"Blue finished, red is what it waits in, and amber is queued behind that."}
-	if job.Kind == trace.Profile {
+	if job.Kind == trace.Profile || d.drawsTimes {
 		axis := newTimeAxis(job)
 		barsOf = axis.bars
 		timeline.Legend = fmt.Sprintf("The last %s, with the ranks' clocks aligned by the ends of their collectives. "+

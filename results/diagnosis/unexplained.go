@@ -17,6 +17,10 @@ const (
 	minEarlyShare = 0.1
 )
 
+// enoughCollectives is how many timed collectives show a pattern in a recording. That is of a whole run, and not of a
+// step or two, so its sizes need not recur.
+const enoughCollectives = 8
+
 const adviceMoreSteps = "trace more steps, such as ten, after the job has warmed up"
 
 // judgeLongestDelay tells of the longest single delay, if it is long. Among many steps it is a pause, as for a
@@ -24,12 +28,13 @@ const adviceMoreSteps = "trace more steps, such as ten, after the job has warmed
 func (d *Diagnosis) judgeLongestDelay(t *timings, l *lateness) {
 	const enoughSteps = 3
 	late, longest := l.longestDelay(t.waitsOf)
-	if late == nil || longest.micros <= minPauseShare*t.duration() {
+	isStray := t.job.Kind == trace.Recording && longest.micros < minLostMicros
+	if late == nil || longest.micros <= minPauseShare*t.duration() || isStray {
 		return
 	}
 	text := fmt.Sprintf("the others waited %s for %s in %s%s",
 		units.RoughTime(longest.micros), nameRanks(t.job, late.Rank), nameOp(longest.op), atSite(longest.op))
-	if t.stepsOf(late) >= enoughSteps {
+	if t.stepsOf(late) >= enoughSteps || t.job.Kind == trace.Recording && t.collectives >= enoughCollectives {
 		d.warnf("%s; that is %.0f%% of the trace, but no pattern", text, 100*longest.micros/t.duration())
 		return
 	}
@@ -65,6 +70,9 @@ func (l *lateness) longestDelay(waitsOf map[int]waitSum) (late *trace.Rank, long
 func (d *Diagnosis) judgeLength(t *timings) {
 	lowest := t.series[0].rank
 	recurs := slices.ContainsFunc(t.series, func(s *series) bool { return len(s.seqs) > 1 })
+	if t.job.Kind == trace.Recording && t.collectives >= enoughCollectives {
+		return
+	}
 	if t.stepsOf(lowest) < 2 && (lowest.Steps != nil || !recurs) {
 		d.leaveOpen(OpenQuestion{
 			Subject: "the times",
@@ -87,7 +95,8 @@ func (d *Diagnosis) judgeEarlyRanks(t *timings) {
 	var most float64
 	duration := t.duration()
 	for rank, micros := range waited {
-		if micros-usual > minEarlyShare*duration {
+		excess := micros - usual - t.turnMicros*float64(t.collectives)
+		if excess > minEarlyShare*duration && (t.job.Kind != trace.Recording || excess > minLostMicros) {
 			early = append(early, rank)
 			most = max(most, micros-usual)
 		}
@@ -115,4 +124,45 @@ func untimedVerbs(job *trace.Job) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(verbs))
+}
+
+// allowForLosses leaves open the findings about times that may come from what the traces lack, and returns the rest.
+func (d *Diagnosis) allowForLosses(t *timings, found []Finding) []Finding {
+	var kept []Finding
+	for _, f := range found {
+		doubt := t.doubtOf(f)
+		if doubt == "" {
+			kept = append(kept, f)
+			continue
+		}
+		q := OpenQuestion{Subject: "the times", Summary: f.Summary + ", but " + doubt, Evidence: f.Evidence}
+		if t.job.Kind == trace.Inspector {
+			q.Advice = []string{adviceFor[trace.Inspector]}
+		}
+		d.leaveOpen(q)
+	}
+	return kept
+}
+
+// doubtOf says why a finding about times may come from what the traces lack, or gives "".
+func (t *timings) doubtOf(f Finding) string {
+	in := t.job.Inspection
+	if in != nil && in.Unclocked {
+		return "Inspector wrote these operations all at once, and so does not tell what share of the job's time that is"
+	}
+	if f.Kind != Late {
+		return ""
+	}
+	mayHaveWaited := "it may itself have waited in calls whose times are not in the " + plural(t.job.Kind)
+	if in != nil && in.Parts > 1 { // only sends and receives can tie the parts together, and older versions write none
+		return mayHaveWaited
+	}
+	// A gap in the group in which a rank is late hides no cause, since all members leave that group's calls together.
+	isElsewhere := func(op trace.Op) bool { return t.patchy[op.Group] && op.Group.String() != f.Group }
+	for _, rank := range f.Ranks {
+		if slices.ContainsFunc(t.job.Ranks[rank].Ops, isElsewhere) {
+			return mayHaveWaited
+		}
+	}
+	return ""
 }
