@@ -79,31 +79,3 @@ func chanceOf(delays []float64, jitter float64, steps, ranks int) float64 {
 	}
 	return math.Exp(logLeast) * float64(ranks*(len(delays)-1))
 }
-
-// turnMicrosOf gives the time for which a job's ranks may keep each other waiting just because they take turns on a
-// GPU, which they do in a fixed order. Processes can share one only if NCCL_HOSTID makes NCCL take them for several
-// hosts, so this is 0 unless a group has more hosts for NCCL than it has by name.
-func turnMicrosOf(job *trace.Job) float64 {
-	const sliceMicros, mostSharers = 2500, 8
-	sharers := 0
-	checked := map[*trace.Group]bool{}
-	for _, r := range job.Ranks {
-		for _, op := range r.Ops {
-			if op.Group.Nodes < 2 || checked[op.Group] {
-				continue
-			}
-			checked[op.Group] = true
-			hosts, traced := map[string]bool{}, 0
-			for _, member := range op.Group.Ranks {
-				if other := job.Ranks[member]; other != nil {
-					hosts[other.Host] = true
-					traced++
-				}
-			}
-			if traced == len(op.Group.Ranks) && len(hosts) < op.Group.Nodes {
-				sharers = max(sharers, len(job.Ranks)/len(hosts))
-			}
-		}
-	}
-	return float64(min(sharers, mostSharers) * sliceMicros)
-}

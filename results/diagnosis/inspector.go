@@ -50,12 +50,26 @@ func (d *Diagnosis) allowForInspector(set *trace.Set, log nccllog.Report) {
 	case d.options.Hung:
 		question.Summary = "the job was stuck, but Inspector writes only operations that finished, and cannot show where"
 	case len(d.Open) == 0:
-		question.Summary = "no rank is late, but " + question.Summary
+		question.Summary = "no rank is seen to be late, but " + question.Summary
 	}
 	d.leaveOpen(question)
 	if last := len(d.Open) - 1; d.options.Hung {
 		d.Open = slices.Concat(d.Open[last:], d.Open[:last])
 	}
+}
+
+// judgeEarlyEnds leaves open a rank whose times are short, though it is not seen to end with the others.
+func (d *Diagnosis) judgeEarlyEnds(t *timings) {
+	short, _ := t.latenessBy(lateMinority, false).findings()
+	if short == nil {
+		return
+	}
+	d.leaveOpen(OpenQuestion{
+		Subject: "the times",
+		Summary: fmt.Sprintf("the times of %s are shorter than the others': either that is lateness, or NCCL reports "+
+			"the end too soon, as it does under TREE and NVLS", nameRanks(t.job, short[0].Ranks...)),
+		Advice: []string{adviceFor[trace.Inspector]},
+	})
 }
 
 // inspectedGaps gives a sentence for each part of the job that Inspector's output does not time.

@@ -35,7 +35,7 @@ func TestInspectorShowsSlownessAndMismatches(t *testing.T) {
 		expect(t, diagnose(rank5IsLate.dumps(1)), answer.Found, "rank 5 is pid 1005 on node1", 5)
 		expect(t, diagnose(slow.dumps(1)), answer.Found, "communicator 0x1a3 (ranks 4-5) is slow")
 		dumps := healthy.dumps(1)
-		expect(t, diagnose(dumps), answer.Undecided, "no rank is late, but Inspector writes only operations that finished")
+		expect(t, diagnose(dumps), answer.Undecided, "no rank is seen to be late, but Inspector writes only")
 		dumps[6].Entries[9]["input_sizes"] = []any{[]any{2}}
 		expect(t, diagnose(dumps), answer.Found, "rank 6 called another size: all_reduce of 8 bytes", 6)
 	}
@@ -48,7 +48,7 @@ func TestInspectorAccusesNobodyForWhatItLeftOut(t *testing.T) {
 	expect(t, inspected(tracetest.Inspector{Loses: inPairs}, dumps).diagnose(t, maybeRunning),
 		answer.Undecided, "may itself have waited in calls whose times are not in the Inspector logs")
 	expect(t, inspected(tracetest.Inspector{AtEnd: true}, dumps).diagnose(t, maybeRunning),
-		answer.Undecided, "wrote these operations all at once")
+		answer.Undecided, "either that is lateness, or NCCL reports the end too soon")
 	// Without the small all-reduce of all ranks, nothing numbers them.
 	expect(t, inspected(tracetest.Inspector{LeastBytes: 8192}, dumps).diagnose(t, maybeRunning),
 		answer.Undecided, "pid 1005 on node1 is late")

@@ -80,7 +80,9 @@ func showsLateness(call *trace.Call) bool {
 	return call.Synchronises() || call.Verb == trace.Broadcast || call.Verb == trace.Scatter
 }
 
-func (t *timings) latenessBy(y yardstick) *lateness {
+// latenessBy finds the delays in all timed collectives. With mustEndLast, one counts only if by the hosts' clocks the
+// late rank ended at about the same time as the rank that waited longest. Wrong clocks can then hide a delay, but make none.
+func (t *timings) latenessBy(y yardstick, mustEndLast bool) *lateness {
 	l := &lateness{yardstick: y, job: t.job, delays: map[int][]delay{}}
 	var times []float64
 	for match := range timedMatches(t.job, showsLateness, nil) {
@@ -89,11 +91,14 @@ func (t *timings) latenessBy(y yardstick) *lateness {
 			times = append(times, float64(part.Last().Micros))
 		}
 		punctual, moving := y.longOf(times), match.MovingMicros()
+		byTime := func(a, b trace.Part) int { return cmp.Compare(a.Last().Micros, b.Last().Micros) }
+		longest := slices.MaxFunc(match.Parts, byTime).Last()
 		for _, part := range match.Parts {
 			own := float64(part.Last().Micros)
 			lateBy := punctual - own
 			cameAboutLast := own-moving < lateBy/2
-			if lateBy > max(minLateShare*punctual, t.turnMicros) && cameAboutLast {
+			mayEndEarly := mustEndLast && math.Abs(endOf(longest)-endOf(part.Last())) > lateBy/2
+			if lateBy > max(minLateShare*punctual, t.turnMicros) && cameAboutLast && !mayEndEarly {
 				late := delay{op: part.Last(), index: int(part.End - 1), micros: lateBy}
 				l.delays[part.Rank.Rank] = append(l.delays[part.Rank.Rank], late)
 			}

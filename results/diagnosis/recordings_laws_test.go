@@ -113,15 +113,18 @@ func TestLawLessOfARecordingClearsNothing(t *testing.T) {
 func TestLawRecordedHealthIsCleared(t *testing.T) {
 	blindness := []recording.Blindness{recording.Followed, recording.Followed, recording.LevelCalls, recording.AfterBroadcast}
 	eachRecordedJob(120, func(seed int, j *recordedJob) {
-		j.blindFrom(blindness[j.random.IntN(len(blindness))])
+		blind := blindness[j.random.IntN(len(blindness))]
+		j.blindFrom(blind)
 		j.steps(3)
 		want := answer.Undecided
 		for _, rank := range j.all() {
 			j.exit(j.upTo(3*time.Second)+soon, 0, rank)
 		}
 		switch seed % 5 {
-		case 0: // it has finished
-			want = answer.Clear
+		case 0: // it has finished, and a late rank would show only in its kernels
+			if blind == recording.Followed {
+				want = answer.Clear
+			}
 		case 1: // it has just finished, but some files do not show that yet
 			j.asOf(j.random.IntN(len(j.ranks)), j.now-j.upTo(2*time.Second))
 		case 2: // it is running, and its files are of different moments

@@ -39,10 +39,13 @@ func (d *Diagnosis) judgeRecordedSpeeds(set *trace.Set) {
 func (d *Diagnosis) judgeRecordedSpeed(set *trace.Set) {
 	job := set.Job(trace.Recording).Executed()
 	job.FoldAllToAlls()
+	job.MendEarlyEnds()
 	t := timingsOf(job)
 	unseen := t.findUnseen()
 	// The few operations before the first capture of a graph are a warm-up, in which any rank may be late.
-	if t.collectives > 0 && 2*t.timedShare() >= 1 {
+	isWarmUp := 2*t.timedShare() < 1
+	isTooShort := t.collectives < enoughCollectives && len(d.Open) > 0
+	if t.collectives > 0 && !isWarmUp && !isTooShort {
 		d.judgeTimes(t)
 	}
 	d.judgeLinks(t)
@@ -50,6 +53,14 @@ func (d *Diagnosis) judgeRecordedSpeed(set *trace.Set) {
 	case len(d.Findings) > 0, set.Job(trace.Profile) != nil:
 	case unseen != nil:
 		d.leaveLatenessOpen(job, unseen)
+	case t.withinHosts != nil:
+		d.leaveOpen(OpenQuestion{
+			Subject: "the times",
+			Summary: "no rank is later than the others of its host, but whether a whole host is late for " +
+				t.withinHosts.String() + " is not judged",
+			Evidence: []string{"NCCL reports the end of a collective too soon unless it ran as a RING, and none did"},
+			Advice:   []string{"to see that, record with NCCL_ALGO=Ring, or give the job's profiles"},
+		})
 	case t.collectives == 0 && len(d.Open) == 0:
 		d.leaveOpen(OpenQuestion{
 			Subject: "the times",
@@ -67,6 +78,9 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 		for _, op := range r.Ops {
 			if !op.Joined {
 				all[op.Group]++
+			}
+			if op.EndsEarly {
+				t.hidesWaits[op.Group] = true
 			}
 			if !op.Joined && op.Micros == 0 && (op.State == trace.Unseen || op.State == trace.Completed) {
 				unseen[op.Group]++
@@ -87,12 +101,15 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 // timedShare is the share of a recorded job's life, from its first timed collective on, that comes before its kernels'
 // times end for good. It is 1 if they do not.
 func (t *timings) timedShare() float64 {
-	r := t.series[0].rank
+	r := t.job.Sorted()[0]
 	hasStopped := func(m *trace.Membership) bool { return m.Blind == recording.AfterCapture }
 	if !slices.ContainsFunc(r.Recorded.Comms, hasStopped) {
 		return 1
 	}
 	timed := slices.DeleteFunc(slices.Clone(r.Ops), func(op trace.Op) bool { return op.Micros == 0 })
+	if len(timed) == 0 {
+		return 0
+	}
 	first, last := r.Recorded.TimeOf(timed[0]), r.Recorded.TimeOf(timed[len(timed)-1])
 	return float64(last-first) / float64(max(r.Recorded.Alive-first, 1))
 }

@@ -246,7 +246,7 @@ func TestRanksThatTakeTurnsOnAGPUAreNotLate(t *testing.T) {
 	if d := diagnoseTimes(t, recordings); !d.Failed {
 		t.Errorf("on hosts of their own, the same times gave: %s", d.Summary)
 	}
-	j.late = onRank(1, 30, 0)
+	j.late = onRank(1, 50, 0)
 	expect(t, diagnoseTimes(t, j.recordings(1)), answer.Found, "rank 1 is late", 1)
 }
 

@@ -88,10 +88,12 @@ func (d *Diagnosis) judgeSpeed(set *trace.Set) {
 func (d *Diagnosis) judgeTimes(t *timings) {
 	d.Speeds = t.speeds()
 	d.timelineJob, d.drawsTimes = t.job, t.job.Kind == trace.Recording
-	byMedian := t.latenessBy(lateMinority)
+	// Inspector does not tell whether a time is short because NCCL reported the end too soon.
+	mustEndLast := t.job.Kind == trace.Inspector
+	byMedian := t.latenessBy(lateMinority, mustEndLast)
 	late, suspect := byMedian.findings()
 	if late == nil {
-		late, _ = t.latenessBy(lateMajority).findings()
+		late, _ = t.latenessBy(lateMajority, mustEndLast).findings()
 	}
 	openBefore := len(d.Open)
 	d.Findings = d.allowForLosses(t, append(late, t.slowFindings()...))
@@ -111,20 +113,27 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 			Evidence: suspect.Evidence,
 			Advice:   []string{adviceMoreSteps},
 		})
-	} else {
+	} else if mustEndLast {
+		d.judgeEarlyEnds(t)
+	}
+	if len(d.Open) == openBefore {
 		d.judgeLongestDelay(t, byMedian)
 		d.judgeEarlyRanks(t)
 	}
 	if len(d.Open) == openBefore {
 		d.judgeLength(t)
 	}
-	if len(d.Open) > openBefore || slices.Contains(slices.Collect(maps.Values(t.patchy)), true) {
+	isPatchy := slices.Contains(slices.Collect(maps.Values(t.patchy)), true)
+	if len(d.Open) > openBefore || isPatchy || t.withinHosts != nil {
 		return
 	}
 	checked := fmt.Sprintf("in the %s, no rank is late again and again in %s, and no group is slower than its like",
 		plural(t.job.Kind), units.Count(t.collectives, "timed collective"))
 	if verbs := untimedVerbs(t.job); verbs != nil {
 		checked += "; the times of " + strings.Join(verbs, ", ") + " are not judged"
+	}
+	if t.job.Kind == trace.Inspector {
+		checked += "; under TREE and NVLS, its times may leave out the waiting for a late rank"
 	}
 	if t.turnMicros > 0 {
 		checked += fmt.Sprintf("; the ranks seem to share a GPU, so waits of under %s are not judged",
@@ -144,7 +153,10 @@ type timings struct {
 	// unmatched has the groups whose collectives could not be matched across ranks.
 	unmatched []string
 	// patchy marks the groups of which many operations are missing, or have no times.
-	patchy map[*trace.Group]bool
+	// hidesWaits marks those in which a rank may have waited for longer than its times say.
+	patchy, hidesWaits map[*trace.Group]bool
+	// withinHosts is a group whose times compare only the ranks of each host, or nil: see trace.Job.MendEarlyEnds.
+	withinHosts *trace.Group
 	// turnMicros is how long ranks may keep each other waiting just because they share a GPU, or 0.
 	turnMicros float64
 	// steps is the cache of stepsOf.
@@ -183,7 +195,7 @@ func timedMatches(
 func timingsOf(job *trace.Job) *timings {
 	t := &timings{job: job, waitsOf: map[int]waitSum{}, steps: map[*trace.Rank]int{}}
 	t.turnMicros = turnMicrosOf(job)
-	t.patchy = map[*trace.Group]bool{}
+	t.patchy, t.hidesWaits = map[*trace.Group]bool{}, map[*trace.Group]bool{}
 	if job.Inspection != nil {
 		t.patchy = job.Inspection.Patchy
 	}
@@ -191,10 +203,18 @@ func timingsOf(job *trace.Job) *timings {
 		group *trace.Group
 		kind  Speed
 	}
+	halfTimed := map[*trace.Group]int{}
 	seriesOf := map[seriesKey]*series{}
 	unmatched := func(group *trace.Group) { t.unmatched = append(t.unmatched, group.String()) }
 	for match := range timedMatches(job, (*trace.Call).Synchronises, unmatched) {
 		t.collectives++
+		if match.Parts[0].Last().EndsEarly {
+			halfTimed[match.Group]++
+			if float64(halfTimed[match.Group]) > mostLostShare*float64(len(match.Parts[0].Rank.Ops)) {
+				t.withinHosts = cmp.Or(t.withinHosts, match.Group)
+			}
+			continue
+		}
 		op, moving, ranks := match.Parts[0].Last(), match.MovingMicros(), len(match.Parts)
 		var totalWaiting float64
 		var totalBytes int64

@@ -68,6 +68,9 @@ func (l *lateness) longestDelay(waitsOf map[int]waitSum) (late *trace.Rank, long
 
 // judgeLength leaves open a trace of one step, in which nothing can be seen to recur.
 func (d *Diagnosis) judgeLength(t *timings) {
+	if t.series == nil {
+		return
+	}
 	lowest := t.series[0].rank
 	recurs := slices.ContainsFunc(t.series, func(s *series) bool { return len(s.seqs) > 1 })
 	if t.job.Kind == trace.Recording && t.collectives >= enoughCollectives {
@@ -89,6 +92,9 @@ func (d *Diagnosis) judgeEarlyRanks(t *timings) {
 	waited := map[int]float64{}
 	for rank, waits := range t.waitsOf {
 		waited[rank] = waits.beyondLongest()
+	}
+	if len(waited) == 0 {
+		return
 	}
 	usual := lateMajority.longOf(slices.Collect(maps.Values(waited)))
 	var early []int
@@ -158,7 +164,9 @@ func (t *timings) doubtOf(f Finding) string {
 		return mayHaveWaited
 	}
 	// A gap in the group in which a rank is late hides no cause, since all members leave that group's calls together.
-	isElsewhere := func(op trace.Op) bool { return t.patchy[op.Group] && op.Group.String() != f.Group }
+	isElsewhere := func(op trace.Op) bool {
+		return (t.patchy[op.Group] || t.hidesWaits[op.Group]) && (op.IsPointToPoint() || op.Group.String() != f.Group)
+	}
 	for _, rank := range f.Ranks {
 		if slices.ContainsFunc(t.job.Ranks[rank].Ops, isElsewhere) {
 			return mayHaveWaited

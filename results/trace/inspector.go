@@ -44,26 +44,31 @@ type inspectorRecord struct {
 		PID     int    `json:"pid"`
 	} `json:"metadata"`
 	Collective *struct {
-		Name   string  `json:"coll"`
-		Number int64   `json:"coll_sn"`
-		Bytes  uint64  `json:"coll_msg_size_bytes"`
-		Micros float32 `json:"coll_exec_time_us"`
-		Timer  string  `json:"coll_timing_source"`
-		Times  struct {
-			Launched int64 `json:"coll_start_ts"`
-		} `json:"event_trace_ts"`
+		Name   string         `json:"coll"`
+		Number int64          `json:"coll_sn"`
+		Bytes  uint64         `json:"coll_msg_size_bytes"`
+		Micros float32        `json:"coll_exec_time_us"`
+		Timer  string         `json:"coll_timing_source"`
+		Times  inspectorTimes `json:"event_trace_ts"`
 	} `json:"coll_perf"`
 	Transfer *struct {
-		Name   string  `json:"p2p"`
-		Number int64   `json:"p2p_sn"`
-		Peer   int     `json:"p2p_peer"`
-		Bytes  uint64  `json:"p2p_msg_size_bytes"`
-		Micros float32 `json:"p2p_exec_time_us"`
-		Timer  string  `json:"p2p_timing_source"`
-		Times  struct {
-			Launched int64 `json:"p2p_start_ts"`
-		} `json:"event_trace_ts"`
+		Name   string         `json:"p2p"`
+		Number int64          `json:"p2p_sn"`
+		Peer   int            `json:"p2p_peer"`
+		Bytes  uint64         `json:"p2p_msg_size_bytes"`
+		Micros float32        `json:"p2p_exec_time_us"`
+		Timer  string         `json:"p2p_timing_source"`
+		Times  inspectorTimes `json:"event_trace_ts"`
 	} `json:"p2p_perf"`
+}
+
+// inspectorTimes are what verbose output adds to a record, in microseconds by the host's clock.
+type inspectorTimes struct {
+	CollectiveLaunched int64 `json:"coll_start_ts"`
+	TransferLaunched   int64 `json:"p2p_start_ts"`
+	Channels           []struct {
+		Ended int64 `json:"kernel_stop_ts"`
+	} `json:"kernel_events"`
 }
 
 // An inspectedOp is what is kept of the record of one operation.
@@ -74,8 +79,8 @@ type inspectedOp struct {
 	bytes  int64
 	peer   int
 	micros float32
-	// launched and written are in microseconds, by the host's clock. Only verbose output has launched.
-	launched, written int64
+	// The times are in microseconds, by the host's clock. Only verbose output has launched and ended.
+	launched, ended, written int64
 }
 
 // An inspectedKey tells a communicator's operations apart. Each kind of collective is numbered on its own, from 0,
@@ -209,16 +214,21 @@ func (r *inspectorReader) add(text []byte) error {
 func (r *inspectorReader) opOf(record inspectorRecord) (op inspectedOp, isOp bool) {
 	var size uint64
 	var timer string
+	var times inspectorTimes
 	if c := record.Collective; c != nil {
-		op = inspectedOp{peer: Unknown, micros: c.Micros, launched: c.Times.Launched}
+		op = inspectedOp{peer: Unknown, micros: c.Micros}
 		op.verb, op.number = r.verbs.of(c.Name), c.Number
-		size, timer = c.Bytes, c.Timer
+		size, timer, times = c.Bytes, c.Timer, c.Times
 	} else if t := record.Transfer; t != nil {
-		op = inspectedOp{peer: t.Peer, micros: t.Micros, launched: t.Times.Launched}
+		op = inspectedOp{peer: t.Peer, micros: t.Micros}
 		op.verb, op.number = r.verbs.of(t.Name), t.Number
-		size, timer = t.Bytes, t.Timer
+		size, timer, times = t.Bytes, t.Timer, t.Times
 	} else {
 		return op, false
+	}
+	op.launched = max(times.CollectiveLaunched, times.TransferLaunched)
+	for _, channel := range times.Channels {
+		op.ended = max(op.ended, channel.Ended)
 	}
 	// Inspector does not know the type uint8, and takes its size to be -1.
 	op.bytes = max(int64(size), -int64(size))

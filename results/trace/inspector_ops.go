@@ -128,22 +128,20 @@ func collectivesByMember(ranks []*inspectedRank) map[commKey][][]inspectedKey {
 }
 
 // inOrderOfNumbers puts each kind's collectives in order, within the places that the kind has. Collectives that were
-// launched together may finish in any order. One that comes twice is kept once.
+// launched together may finish in any order.
 func inOrderOfNumbers(keys []inspectedKey) []inspectedKey {
 	numbers := map[string][]int64{}
 	for _, key := range keys {
 		numbers[key.verb] = append(numbers[key.verb], key.number)
 	}
-	for verb, list := range numbers {
+	for _, list := range numbers {
 		slices.Sort(list)
-		numbers[verb] = slices.Compact(list)
 	}
 	var ordered []inspectedKey
 	for _, key := range keys {
-		if left := numbers[key.verb]; len(left) > 0 {
-			ordered = append(ordered, inspectedKey{verb: key.verb, number: left[0]})
-			numbers[key.verb] = left[1:]
-		}
+		left := numbers[key.verb]
+		ordered = append(ordered, inspectedKey{verb: key.verb, number: left[0]})
+		numbers[key.verb] = left[1:]
 	}
 	return ordered
 }
@@ -154,18 +152,27 @@ func (in *Inspection) share(group *Group, members [][]inspectedKey, mayFilter bo
 	holders := map[inspectedKey]int{}
 	// made counts the collectives of each kind that took place.
 	made := map[string]int64{}
+	// The replays of a CUDA graph may all have one number, and then cannot be matched. repeats is the most on any rank.
+	isRepeated := map[inspectedKey]bool{}
+	var repeats int64
 	for _, keys := range members {
+		var own int64
 		for _, key := range keys {
 			holders[key]++
 			made[key.verb] = max(made[key.verb], key.number+1)
 		}
+		for key, count := range countEach(keys) {
+			isRepeated[key] = isRepeated[key] || count > 1
+			own += count - 1
+		}
+		repeats = max(repeats, own)
 	}
 	var shared []sharedCollective
 	// next has the number that each kind's next collective should have.
 	next := map[string]int64{}
 	var seq, lostBetween int64
 	for _, key := range members[0] {
-		if holders[key] < len(members) {
+		if holders[key] < len(members) || isRepeated[key] {
 			continue
 		}
 		expected, hasBegun := next[key.verb]
@@ -185,7 +192,7 @@ func (in *Inspection) share(group *Group, members [][]inspectedKey, mayFilter bo
 		}
 		shared = append(shared, collective)
 	}
-	var all int64
+	all := repeats
 	for _, count := range made {
 		all += count
 	}
@@ -193,9 +200,17 @@ func (in *Inspection) share(group *Group, members [][]inspectedKey, mayFilter bo
 	in.Made += all
 	in.Missed += missed
 	in.Patchy[group] = float64(missed) > mostLostShare*float64(all)
-	lost := max(lostBetween, int64(len(holders)-len(shared)))
+	lost := max(lostBetween, int64(len(holders)-len(shared))+repeats)
 	in.Sampled = in.Sampled || float64(lost) > mostSampledShare*float64(len(shared))
 	return shared
+}
+
+func countEach(keys []inspectedKey) map[inspectedKey]int64 {
+	counts := map[inspectedKey]int64{}
+	for _, key := range keys {
+		counts[key]++
+	}
+	return counts
 }
 
 // makeOps makes a rank's operations of its records. Its collectives are those of shared, in that order.
@@ -237,20 +252,20 @@ func (r *inspectedRank) makeOps(groups map[commKey]*Group, shared map[commKey][]
 				r.Unbroken, r.FromStart = len(r.Ops), false
 			}
 			lastTransfer[comm] = record.number
-			r.addTransfer(record.op(group, place, calls), batch)
+			r.addTransfer(record.op(group, calls), batch)
 		} else if isShared[placedKey{comm, place.inspectedKey}] && len(left[comm]) > 0 {
 			collective := left[comm][0]
 			left[comm] = left[comm][1:]
-			r.addCollective(recordOf[placedKey{comm, collective.inspectedKey}].op(group, place, calls), collective, calls)
+			r.addCollective(recordOf[placedKey{comm, collective.inspectedKey}].op(group, calls), collective, calls)
 		}
 	}
 }
 
-// op gives the operation of a record, at the time of the record whose place it takes.
-func (op inspectedOp) op(group *Group, place inspectedOp, calls callTable) Op {
+// op gives the operation of a record.
+func (op inspectedOp) op(group *Group, calls callTable) Op {
 	call := Call{Group: group, Verb: op.verb, Width: 1, Peer: op.peer}
 	call.setCount(op.bytes, len(group.Ranks))
-	began := cmp.Or(place.launched, place.written-int64(place.micros))
+	began := cmp.Or(op.ended, op.written) - int64(op.micros)
 	return Op{Call: calls.intern(call), Time: began * 1e3, Micros: op.micros}
 }
 

@@ -101,7 +101,7 @@ func appendBatch(ops, batch []Op) []Op {
 	for _, op := range batch {
 		if op.Micros > 0 && op.State == Completed {
 			began = min(cmp.Or(began, op.Time), op.Time)
-			ended = max(ended, op.Time+int64(op.Micros*1e3))
+			ended = max(ended, op.end())
 			sum += op.Micros
 			longest = max(longest, op.Micros)
 		}
@@ -110,6 +110,7 @@ func appendBatch(ops, batch []Op) []Op {
 	}
 	last := &ops[len(ops)-1]
 	last.Joined = false
+	last.EndsEarly = slices.ContainsFunc(batch, func(op Op) bool { return op.EndsEarly })
 	last.Time = cmp.Or(began, last.Time)
 	last.Micros = max(min(float32(ended-began)/1e3, sum), longest)
 	return ops
@@ -144,11 +145,12 @@ func (j *Job) FoldAllToAlls() {
 	}
 }
 
-// allToAllOf gives the all-to-all that a rank's batch amounts to, and its number, which is 0 if there is none. The number
-// is that of its sends and receives. It is the same on all ranks only if it is the same for all of a rank's peers.
+// allToAllOf gives the all-to-all that a rank's batch amounts to, and its number, which is 0 if there is none. Sends are
+// numbered for each peer, and other transfers may have come between. So the number is that of the rank's send to
+// itself, or else one that all its sends and receives share.
 func allToAllOf(batch []Op, rank int) (call Call, seq int64) {
 	call = Call{Verb: AllToAll, Type: batch[0].Type, Width: batch[0].Width, Peer: Unknown}
-	withOthers := 0
+	withOthers, shared := 0, batch[0].Seq
 	for _, op := range batch {
 		if !op.IsPointToPoint() || op.Type != call.Type {
 			return call, 0
@@ -159,16 +161,16 @@ func allToAllOf(batch []Op, rank int) (call Call, seq int64) {
 			call.Out += op.Out
 		}
 		if op.PeerRank() == rank {
+			seq = op.Seq
 			continue
 		}
-		seq = cmp.Or(seq, op.Seq)
-		if op.Seq != seq {
-			return call, 0
-		}
 		withOthers++
+		if op.Seq != shared {
+			shared = 0
+		}
 	}
-	if withOthers != 2*(len(batch[0].Group.Ranks)-1) {
+	if withOthers == 0 || withOthers != 2*(len(batch[0].Group.Ranks)-1) {
 		return call, 0
 	}
-	return call, seq
+	return call, cmp.Or(seq, shared)
 }

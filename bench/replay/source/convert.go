@@ -29,7 +29,7 @@ type converter struct {
 // lowest traced rank stands for all.
 func convert(job *trace.Job) (*converter, error) {
 	if job.Kind == trace.Recording {
-		job = job.Executed()
+		job = executedOf(job)
 	}
 	if err := checkJob(job); err != nil {
 		return nil, err

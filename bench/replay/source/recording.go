@@ -14,7 +14,21 @@ import (
 
 const adviceReplays = `record the job with "ncclbench record --level replays"`
 
-// checkRecorded refuses a recording, as trace.Job.Executed gives it, that lacks ranks or the calls of its graphs.
+// executedOf gives what a recorded job's GPUs ran, with only those times that are whole.
+func executedOf(recorded *trace.Job) *trace.Job {
+	job := recorded.Executed()
+	job.MendEarlyEnds()
+	for _, r := range job.Ranks {
+		for i := range r.Ops {
+			if r.Ops[i].EndsEarly {
+				r.Ops[i].Micros = 0
+			}
+		}
+	}
+	return job
+}
+
+// checkRecorded refuses a recording, as executedOf gives it, that lacks ranks or the calls of its graphs.
 func checkRecorded(job *trace.Job) error {
 	checked := map[*trace.Group]bool{}
 	hidesReplays, isWhole := job.HidesReplays(), job.Untraced() == nil
