@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -109,4 +110,28 @@ func TestInspectorsFormsGiveOneAnswer(t *testing.T) {
 	expect(t, joined.diagnose(t, maybeRunning), answer.Found, "rank 5 is late", 5)
 	whole["job/node1-pid1005.log"] = bytes.ReplaceAll(whole["job/node1-pid1005.log"], []byte("v4.0"), []byte("v9.0"))
 	expect(t, whole.diagnose(t, maybeRunning), answer.Undecided, `version "v9.0" of Inspector's format`)
+}
+
+func TestInspectorsShortTimesAreNoLatenessUnlessTheyEndWithTheRest(t *testing.T) {
+	dumps := timedJob{ranks: 4, steps: 30, jitter: 1}.dumps(1)
+	for i := 0; i < len(dumps[3].Entries); i += 2 { // rank 3 is the leaf of a tree
+		dumps[3].Entries[i]["duration_ms"] = 0.003
+	}
+	expect(t, inspected(tracetest.Inspector{}, dumps).diagnose(t, maybeRunning),
+		answer.Undecided, "the times of rank 3 are shorter than the others'")
+}
+
+func TestReplaysOfOneNumberAreNotCompared(t *testing.T) {
+	dumps := timedJob{ranks: 4, steps: 30, jitter: 1}.dumps(1)
+	dumps[1].Entries = dumps[1].Entries[:len(dumps[1].Entries)-2]
+	for _, d := range dumps {
+		for i := range d.Entries {
+			d.Entries[i]["input_sizes"] = []any{[]any{100 + i}}
+		}
+	}
+	files := inspected(tracetest.Inspector{}, dumps)
+	for path, data := range files {
+		files[path] = regexp.MustCompile(`"coll_sn":\d\d`).ReplaceAll(data, []byte(`"coll_sn":10`))
+	}
+	expect(t, files.diagnose(t, maybeRunning), answer.Undecided, "lack 60 of 90 collectives")
 }

@@ -79,7 +79,7 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 			if !op.Joined {
 				all[op.Group]++
 			}
-			if op.EndsEarly {
+			if op.EndsEarly && op.IsPointToPoint() {
 				t.hidesWaits[op.Group] = true
 			}
 			if !op.Joined && op.Micros == 0 && (op.State == trace.Unseen || op.State == trace.Completed) {

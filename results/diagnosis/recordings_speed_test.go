@@ -297,3 +297,45 @@ func TestLawsOfRecordedSlowness(t *testing.T) {
 		}
 	}
 }
+
+// asTrees has a job's all-reduces run as trees, but for every so many. On the odd ranks, which are the leaves, NCCL
+// then reports the end at once.
+func asTrees(recordings []*recording.Recording, ringEvery int) []*recording.Recording {
+	for rank, r := range recordings {
+		r.Comms[0].Links = nil
+		for i := range r.Ops {
+			op := &r.Ops[i]
+			if i%ringEvery == ringEvery-1 {
+				continue
+			}
+			op.Algorithm = "TREE"
+			if rank%2 == 1 {
+				op.GPUTime = 3 * time.Microsecond
+			}
+		}
+	}
+	return recordings
+}
+
+func TestAKernelThatEndsEarlyIsNoLateRank(t *testing.T) {
+	const never = 1000
+	diagnose := func(j ringJob, ranksOfHost, ringEvery int) *diagnosis.Diagnosis {
+		j.ranks, j.steps, j.jitter = 8, 30, 1
+		recordings := asTrees(j.recordings(1), ringEvery)
+		for rank, r := range recordings {
+			host := rank / ranksOfHost
+			r.Host, r.Comms[0].Nodes = fmt.Sprint("node", host), j.ranks/ranksOfHost
+			r.Started = time.Unix(1_800_000_000, 0).Add(time.Duration(host) * time.Hour)
+		}
+		return diagnoseTimes(t, recordings)
+	}
+	healthy, lateRank := ringJob{}, ringJob{late: onRank(5, 40, 0)}
+	lateHost := ringJob{late: where(func(rank, _ int) bool { return rank/2 == 1 }, 40, 0)}
+	expect(t, diagnose(healthy, 8, never), answer.Clear, "")
+	expect(t, diagnose(lateRank, 8, never), answer.Found, "rank 5 is late in 29 of 29 steps, which costs about 40 ms", 5)
+	expect(t, diagnose(healthy, 2, 10), answer.Clear, "")
+	expect(t, diagnose(lateHost, 2, 10), answer.Found, "is late", 2, 3)
+	expect(t, diagnose(lateRank, 4, never), answer.Found, "is late", 5)
+	expect(t, diagnose(healthy, 4, never), answer.Undecided, "whether a whole host is late")
+	expect(t, diagnose(lateHost, 2, never), answer.Undecided, "NCCL_ALGO=Ring")
+}

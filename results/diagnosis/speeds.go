@@ -153,7 +153,7 @@ type timings struct {
 	// unmatched has the groups whose collectives could not be matched across ranks.
 	unmatched []string
 	// patchy marks the groups of which many operations are missing, or have no times.
-	// hidesWaits marks those in which a rank may have waited for longer than its times say.
+	// hidesWaits marks those with batches of sends and receives, in which a rank may wait for longer than its times say.
 	patchy, hidesWaits map[*trace.Group]bool
 	// withinHosts is a group whose times compare only the ranks of each host, or nil: see trace.Job.MendEarlyEnds.
 	withinHosts *trace.Group
@@ -203,14 +203,14 @@ func timingsOf(job *trace.Job) *timings {
 		group *trace.Group
 		kind  Speed
 	}
-	halfTimed := map[*trace.Group]int{}
+	unmended := map[*trace.Group]int{}
 	seriesOf := map[seriesKey]*series{}
 	unmatched := func(group *trace.Group) { t.unmatched = append(t.unmatched, group.String()) }
 	for match := range timedMatches(job, (*trace.Call).Synchronises, unmatched) {
 		t.collectives++
 		if match.Parts[0].Last().EndsEarly {
-			halfTimed[match.Group]++
-			if float64(halfTimed[match.Group]) > mostLostShare*float64(len(match.Parts[0].Rank.Ops)) {
+			unmended[match.Group]++
+			if unmended[match.Group] > 1 { // one is no pattern
 				t.withinHosts = cmp.Or(t.withinHosts, match.Group)
 			}
 			continue

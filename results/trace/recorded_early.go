@@ -2,6 +2,9 @@ package trace
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -10,7 +13,13 @@ import (
 // sends and receives, that may be long before the rest, so a short time does not mean that a rank came last. The starts
 // are right, and can be compared where ranks share a host, or have just left a collective together.
 
-// anchorReach is how far from a collective that all ranks left together their clocks are taken to stay in step.
+// An anchor is a collective that all its ranks left together, with its Match.time.
+type anchor struct {
+	Match
+	at int64
+}
+
+// anchorReach is how far from an anchor the hosts' clocks are taken to run at the same rate.
 const anchorReach = 30 * time.Second
 
 // MendEarlyEnds changes an Executed job, so that each collective whose times may end early lasts on every rank until
@@ -21,62 +30,77 @@ const anchorReach = 30 * time.Second
 func (j *Job) MendEarlyEnds() {
 	endsEarly := func(p Part) bool { return p.Last().EndsEarly }
 	var early []Match
-	// anchors has the collectives that all ranks left together, by the name of their communicator.
-	anchors := map[string][]Match{}
+	// anchors are listed by the hosts that they span.
+	anchors := map[string][]anchor{}
+	hosts := map[*Group]string{}
 	for match := range j.Matches(nil) {
-		switch {
-		case match.MovingMicros() == 0 || !match.Parts[0].Last().Synchronises():
-		case slices.ContainsFunc(match.Parts, endsEarly):
+		if match.MovingMicros() == 0 || !match.Parts[0].Last().Synchronises() {
+			continue
+		}
+		if hosts[match.Group] == "" {
+			hosts[match.Group] = fmt.Sprintf("%q", slices.Sorted(maps.Keys(match.endsByHost())))
+		}
+		if slices.ContainsFunc(match.Parts, endsEarly) {
 			early = append(early, match)
-		default:
-			anchors[match.Group.Name] = append(anchors[match.Group.Name], match)
+		} else {
+			anchors[hosts[match.Group]] = append(anchors[hosts[match.Group]], anchor{Match: match, at: match.time()})
 		}
 	}
 	for _, list := range anchors {
-		slices.SortFunc(list, func(a, b Match) int { return cmp.Compare(a.time(), b.time()) })
+		slices.SortFunc(list, func(a, b anchor) int { return cmp.Compare(a.at, b.at) })
 	}
 	for _, match := range early {
 		isElsewhere := func(p Part) bool { return p.Rank.Host != match.Parts[0].Rank.Host }
-		anchor, hasAnchor := nearest(anchors[match.Group.Name], match)
-		switch {
-		case !slices.ContainsFunc(match.Parts, isElsewhere) && (match.Group.Nodes <= 1 || !hasAnchor):
-			match.endTogether(func(int) int64 { return 0 })
-		case hasAnchor:
-			match.endTogether(func(i int) int64 { return anchor.Parts[i].Last().end() })
-		default:
+		if !slices.ContainsFunc(match.Parts, isElsewhere) {
+			match.endTogether(nil)
+		} else if near := nearest(anchors[hosts[match.Group]], match.time()); near != nil {
+			match.endTogether(near.endsByHost())
+		} else {
 			match.compareWithinHosts()
 		}
 	}
 }
 
+// endsByHost gives the collective's latest end on each of its hosts, by that host's clock.
+func (m Match) endsByHost() map[string]int64 {
+	ends := map[string]int64{}
+	for _, part := range m.Parts {
+		ends[part.Rank.Host] = max(ends[part.Rank.Host], part.Last().end())
+	}
+	return ends
+}
+
 // end is in nanoseconds, by the clock of Op.Time.
 func (op Op) end() int64 { return op.Time + int64(op.Micros*1e3) }
 
-// time is when the collective began on its lowest rank.
-func (m Match) time() int64 { return m.Parts[0].Last().Time }
-
-// nearest gives the one of some sorted anchors that is nearest to a collective, if it is within reach.
-func nearest(anchors []Match, to Match) (anchor Match, isFound bool) {
-	at, _ := slices.BinarySearchFunc(anchors, to.time(), func(m Match, t int64) int { return cmp.Compare(m.time(), t) })
-	reach := anchorReach.Nanoseconds()
-	for _, one := range anchors[max(at-1, 0):min(at+1, len(anchors))] {
-		distance := max(one.time()-to.time(), to.time()-one.time())
-		if distance < reach && len(one.Parts) == len(to.Parts) {
-			anchor, isFound, reach = one, true, distance
-		}
-	}
-	return anchor, isFound
+// time is when the collective began on the host whose name comes first.
+func (m Match) time() int64 {
+	byHost := func(a, b Part) int { return cmp.Compare(a.Rank.Host, b.Rank.Host) }
+	return slices.MinFunc(m.Parts, byHost).Last().Time
 }
 
-// endTogether has all parts last until the latest end. origin gives one moment by the clock of each part's rank.
-func (m Match) endTogether(origin func(part int) int64) {
-	latest := m.Parts[0].Last().end() - origin(0)
-	for i, part := range m.Parts {
-		latest = max(latest, part.Last().end()-origin(i))
+// nearest gives the one of some sorted anchors that is nearest to a time, or nil if none is within reach.
+func nearest(anchors []anchor, to int64) (found *anchor) {
+	next, _ := slices.BinarySearchFunc(anchors, to, func(a anchor, to int64) int { return cmp.Compare(a.at, to) })
+	reach := anchorReach.Nanoseconds()
+	for i := max(next-1, 0); i < min(next+1, len(anchors)); i++ {
+		if distance := max(anchors[i].at-to, to-anchors[i].at); distance < reach {
+			found, reach = &anchors[i], distance
+		}
 	}
-	for i, part := range m.Parts {
+	return found
+}
+
+// endTogether has all parts last until the latest end. origins has one moment by the clock of each host, or is nil
+// if there is only one.
+func (m Match) endTogether(origins map[string]int64) {
+	latest := int64(math.MinInt64)
+	for _, part := range m.Parts {
+		latest = max(latest, part.Last().end()-origins[part.Rank.Host])
+	}
+	for _, part := range m.Parts {
 		op := &part.Rank.Ops[part.End-1]
-		op.Micros, op.EndsEarly = float32(latest-(op.Time-origin(i)))/1e3, false
+		op.Micros, op.EndsEarly = float32(latest-(op.Time-origins[part.Rank.Host]))/1e3, false
 	}
 }
 
