@@ -49,7 +49,7 @@ func TestInspectorAccusesNobodyForWhatItLeftOut(t *testing.T) {
 	expect(t, inspected(tracetest.Inspector{Loses: inPairs}, dumps).diagnose(t, maybeRunning),
 		answer.Undecided, "may itself have waited in calls whose times are not in the Inspector logs")
 	expect(t, inspected(tracetest.Inspector{AtEnd: true}, dumps).diagnose(t, maybeRunning),
-		answer.Undecided, "either that is lateness, or NCCL reports the end too soon")
+		answer.Undecided, "wrote these operations all at once")
 	// Without the small all-reduce of all ranks, nothing numbers them.
 	expect(t, inspected(tracetest.Inspector{LeastBytes: 8192}, dumps).diagnose(t, maybeRunning),
 		answer.Undecided, "pid 1005 on node1 is late")

@@ -61,7 +61,7 @@ broadcast 1200 float root=5
 all_gather 2K bfloat16 group=g1 joined
 reduce_scatter 1K float group=g1
 sendrecv float group=g1 0>1:64 1>2:64 2>3:64 3>0:64
-reduce 40 float root=1 group=g2`
+reduce 40 float group=g2 root=1`
 	for name, change := range map[string]func(*recording.Recording){
 		"kernels": asItIs,
 		"calls":   func(r *recording.Recording) { tracetest.Blind(r, 0, recording.LevelCalls) },

@@ -60,7 +60,8 @@ func (in Inspector) Output(d *Dump, rank int) []byte {
 			`"OP_timing_source":"kernel_gpu","OP_algobw_gbs":1.5,"OP_busbw_gbs":"nan"`,
 			inspectorNames[verb], number, peer, size, micros)
 		if in.Verbose {
-			body += fmt.Sprintf(`,"event_trace_ts":{"OP_start_ts":%d,"kernel_events":[]}`, began)
+			body += fmt.Sprintf(`,"event_trace_ts":{"OP_start_ts":%d,"kernel_events":[{"kernel_stop_ts":%d}]}`,
+				began, began+micros)
 		}
 		records = append(records, record{group, strings.ReplaceAll(body, "OP", kind) + "}", began + micros})
 	}
