@@ -42,7 +42,8 @@ func (d *Diagnosis) judgeRecordedSpeed(set *trace.Set) {
 	job.MendEarlyEnds()
 	t := timingsOf(job)
 	unseen := t.findUnseen()
-	// The few operations before the first capture of a graph are a warm-up, in which any rank may be late.
+	// The few operations before the times end, as at the first capture of a graph, are a warm-up, in which any rank
+	// may be late.
 	isWarmUp := 2*t.timedShare() < 1
 	isTooShort := t.collectives < enoughCollectives && len(d.Open) > 0
 	if t.collectives > 0 && !isWarmUp && !isTooShort {
@@ -102,7 +103,7 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 // times end for good. It is 1 if they do not.
 func (t *timings) timedShare() float64 {
 	r := t.job.Sorted()[0]
-	hasStopped := func(m *trace.Membership) bool { return m.Blind == recording.AfterCapture }
+	hasStopped := func(m *trace.Membership) bool { return m.Blind != recording.Followed }
 	if !slices.ContainsFunc(r.Recorded.Comms, hasStopped) {
 		return 1
 	}

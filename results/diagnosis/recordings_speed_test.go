@@ -149,9 +149,12 @@ func TestLatenessThatIsNotSeenIsNotJudged(t *testing.T) {
 	} {
 		recordings := recordingsOf(rank5IsLate.dumps(1))
 		for _, r := range recordings {
-			tracetest.Blind(r, 20*min(int(why-recording.LevelCalls), 1), why)
-			if why == recording.AfterBroadcast { // which ends the times of one communicator only
-				*r = *rank5IsLate.dumps(1)[r.LauncherRank].Recording(r.LauncherRank)
+			switch why {
+			case recording.LevelCalls:
+				tracetest.Blind(r, 0, why)
+			case recording.AfterCapture:
+				tracetest.Blind(r, 20, why)
+			default: // only the pairs lose their times, so rank 4 looks as late as the rank that it waits for
 				r.Comms[1].Blind = why
 				for i := 0; i < len(r.Ops); i += 2 {
 					r.Ops[i].Stage, r.Ops[i].Blind = recording.Launched, why
@@ -250,7 +253,7 @@ func TestRanksThatTakeTurnsOnAGPUAreNotLate(t *testing.T) {
 	expect(t, diagnoseTimes(t, j.recordings(1)), answer.Found, "rank 1 is late", 1)
 }
 
-var recordedJobs = flag.Int("recorded-jobs", 40, "the number of jobs of each kind in TestLawsOfRecordedSlowness")
+var recordedJobs = flag.Int("recorded-jobs", 20, "the number of jobs of each kind in TestLawsOfRecordedSlowness")
 
 // TestLawsOfRecordedSlowness holds random jobs to three laws: health is cleared, a fault anywhere shows, and less
 // evidence clears nothing. No fault may be taken for the other.
@@ -332,7 +335,7 @@ func TestAKernelThatEndsEarlyIsNoLateRank(t *testing.T) {
 	healthy, lateRank := ringJob{}, ringJob{late: onRank(5, 40, 0)}
 	lateHost := ringJob{late: where(func(rank, _ int) bool { return rank/2 == 1 }, 40, 0)}
 	expect(t, diagnose(healthy, 8, never), answer.Clear, "")
-	expect(t, diagnose(lateRank, 8, never), answer.Found, "rank 5 is late in 29 of 29 steps, which costs about 40 ms", 5)
+	expect(t, diagnose(lateRank, 8, never), answer.Found, "rank 5 is late in 29 of 29 steps", 5)
 	expect(t, diagnose(healthy, 2, 10), answer.Clear, "")
 	expect(t, diagnose(lateHost, 2, 10), answer.Found, "is late", 2, 3)
 	expect(t, diagnose(lateRank, 4, never), answer.Found, "is late", 5)

@@ -6,13 +6,26 @@ import (
 	"slices"
 
 	"ncclbench/results/trace"
+	"ncclbench/results/trace/recording"
 	"ncclbench/results/trace/stepfind"
 	"ncclbench/results/units"
 )
 
 // A recording has every call with its type, root, peer and group. What it may lack is the replays of CUDA graphs.
 
-const adviceReplays = `record the job with "ncclbench record --level replays"`
+// adviceReplays says how to record a job that trace.Job.HidesReplays, so that its replays are followed.
+func adviceReplays(job *trace.Job) string {
+	r := job.Sorted()[0].Recorded
+	if r.SharesRanks {
+		return "record the job with one rank in each process, and " + recording.AfterCapture.Cure()
+	}
+	for _, m := range r.Comms {
+		if r.Level == recording.Replays && m.Blind.Cure() != "" {
+			return "record the job with " + m.Blind.Cure()
+		}
+	}
+	return "record the job with " + recording.AfterCapture.Cure()
+}
 
 // executedOf gives what a recorded job's GPUs ran, with only those times that are whole.
 func executedOf(recorded *trace.Job) *trace.Job {
@@ -48,12 +61,12 @@ func checkRecorded(job *trace.Job) error {
 			captures--
 			if op.IsPointToPoint() && op.Peer == trace.Unknown {
 				return errors.New("NCCL names the peer of a send or a receive in a CUDA graph only when the graph is " +
-					"replayed\n" + adviceReplays)
+					"replayed\n" + adviceReplays(job))
 			}
 		}
 		if hidesReplays && captures > 0 {
 			return fmt.Errorf("the job has CUDA graphs whose replays are not followed, and rank %d's ring has lost %s\n%s",
-				r.Rank, units.Count(captures, "captured call"), adviceReplays)
+				r.Rank, units.Count(captures, "captured call"), adviceReplays(job))
 		}
 	}
 	return nil
@@ -68,7 +81,7 @@ func (c *converter) stepOfGraphs() (chosen []int, name string, err error) {
 		}
 	}
 	if chosen == nil {
-		return nil, "", errors.New("the ranks' graphs have no operation in common\n" + adviceReplays)
+		return nil, "", errors.New("the ranks' graphs have no operation in common\n" + adviceReplays(c.job))
 	}
 	later := *c.ranks[0]
 	offset := 0
@@ -80,7 +93,7 @@ func (c *converter) stepOfGraphs() (chosen []int, name string, err error) {
 	later.Ops = later.Ops[offset:]
 	found, err := stepfind.Find(&later, false)
 	if err != nil {
-		return nil, "", fmt.Errorf("between the replays of its graphs, %w\n%s", err, adviceReplays)
+		return nil, "", fmt.Errorf("between the replays of its graphs, %w\n%s", err, adviceReplays(c.job))
 	}
 	if found.Repetitions == 0 {
 		return chosen, "the captured calls", nil
@@ -106,7 +119,7 @@ func (c *converter) notesOnRecording() (notes []string) {
 	}
 	if c.job.HidesReplays() {
 		notes = append(notes, "The recording does not show which CUDA graphs were replayed, or how often, so each "+
-			"captured call counts once. To have the real mix, "+adviceReplays+".")
+			"captured call counts once. To have the real mix, "+adviceReplays(c.job)+".")
 	} else if hasReplays {
 		notes = append(notes, "The calls of CUDA graphs count each time that they ran, and are replayed as plain calls "+
 			"unless you add -G.")

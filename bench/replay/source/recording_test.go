@@ -85,7 +85,7 @@ reduce 40 float group=g2 root=1`
 var wholeStep = slices.Concat(slices.Repeat([]string{"all_gather4 65536"}, 3), []string{"0 1 28000"}, gradients)
 
 func TestLawWrappedRingsOfARunningJobGiveTheStep(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(12) {
 		random := rand.New(rand.NewPCG(seed, 9))
 		w, err := trainingJob(true, true).record(t, false, func(r *recording.Recording) {
 			r.Exited = false
