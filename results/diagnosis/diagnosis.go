@@ -72,6 +72,8 @@ type Finding struct {
 
 	// logText is the whole explanation of a finding that comes from a log.
 	logText string
+	// waiting is the group that waits for a late rank.
+	waiting *trace.Group
 	// waited is how long the wait behind a finding from recordings has lasted, and waitedBefore how long a wait like it
 	// once did.
 	waited, waitedBefore time.Duration

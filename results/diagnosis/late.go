@@ -211,7 +211,7 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	}
 
 	f := newFinding(Late, nccllog.Likely, worst.op)
-	f.Ranks = []int{r.Rank}
+	f.Ranks, f.waiting = []int{r.Rank}, group
 	f.Seq = 0 // the finding is about many collectives
 	name := nameRanks(l.job, r.Rank)
 	switch {

@@ -56,19 +56,26 @@ func (d *Diagnosis) judgeRecordedSpeed(set *trace.Set) {
 		d.leaveLatenessOpen(job, unseen)
 	case t.withinHosts != nil:
 		d.leaveOpen(OpenQuestion{
-			Subject: "the times",
-			Summary: "no rank is later than the others of its host, but whether a whole host is late for " +
-				t.withinHosts.String() + " is not judged",
+			Subject:  "the times",
+			Summary:  d.afterCallsAgree(fmt.Sprintf("whether a whole host is late for %v is not judged", t.withinHosts)),
 			Evidence: []string{"NCCL reports the end of a collective too soon unless it ran as a RING, and none did"},
 			Advice:   []string{"to see that, record with NCCL_ALGO=Ring, or give the job's profiles"},
 		})
 	case t.collectives == 0 && len(d.Open) == 0:
 		d.leaveOpen(OpenQuestion{
 			Subject: "the times",
-			Summary: "the ranks' calls agree, but " + noTimedCollective(job),
+			Summary: d.afterCallsAgree(noTimedCollective(job)),
 			Advice:  []string{"record more steps; a late rank does not show in sends and receives alone"},
 		})
 	}
+}
+
+// afterCallsAgree begins an open question with what is in order, if it is the first and so will lead the answer.
+func (d *Diagnosis) afterCallsAgree(question string) string {
+	if len(d.Open) > 0 {
+		return question
+	}
+	return "the ranks' calls agree, but " + question
 }
 
 // findUnseen marks the groups as patchy of which many operations were not followed on some rank's GPU. It gives one
@@ -79,9 +86,6 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 		for _, op := range r.Ops {
 			if !op.Joined {
 				all[op.Group]++
-			}
-			if op.EndsEarly && op.IsPointToPoint() {
-				t.hidesWaits[op.Group] = true
 			}
 			if !op.Joined && op.Micros == 0 && (op.State == trace.Unseen || op.State == trace.Completed) {
 				unseen[op.Group]++
@@ -121,10 +125,8 @@ func (d *Diagnosis) leaveLatenessOpen(job *trace.Job, unseen *trace.Membership) 
 		return
 	}
 	why := cmp.Or(unseen.Blind.String(), "NCCL gave no times for many kernels of "+unseen.Group.String())
-	q := OpenQuestion{Subject: "the times", Summary: fmt.Sprintf("whether a rank is late is not judged, because %s", why)}
-	if len(d.Open) == 0 {
-		q.Summary = "the ranks' calls agree, but " + q.Summary
-	}
+	q := OpenQuestion{Subject: "the times"}
+	q.Summary = d.afterCallsAgree("whether a rank is late is not judged, because " + why)
 	q.Advice = []string{"no level shows that: give the job's profiles"}
 	if cure := unseen.Blind.Cure(); cure != "" {
 		q.Advice = []string{"to see that, record with " + cure}

@@ -342,3 +342,37 @@ func TestAKernelThatEndsEarlyIsNoLateRank(t *testing.T) {
 	expect(t, diagnose(healthy, 4, never), answer.Undecided, "whether a whole host is late")
 	expect(t, diagnose(lateHost, 2, never), answer.Undecided, "NCCL_ALGO=Ring")
 }
+
+func TestARankThatMayHaveWaitedInABatchIsNotNamed(t *testing.T) {
+	// Each step begins with an exchange between two ranks, whose end NCCL reports at once.
+	diagnose := func(peerOf func(rank int) int) *diagnosis.Diagnosis {
+		dumps := make([]*tracetest.Dump, 8)
+		for rank := range dumps {
+			half := []int{0, 1, 2, 3}
+			if rank >= 4 {
+				half = []int{4, 5, 6, 7}
+			}
+			name := fmt.Sprint(1 + rank/4)
+			d := &tracetest.Dump{Groups: map[string][]int{"0": {0, 1, 2, 3, 4, 5, 6, 7}, name: half}}
+			for step := range 10 {
+				d.Add("0", fmt.Sprintf("send %d->%d", rank, peerOf(rank)), 100, done)["joined"] = true
+				d.Add("0", fmt.Sprintf("recv %d<-%d", rank, peerOf(rank)), 100, done)
+				entry := d.Add(name, "all_reduce", 1000, done)
+				entry["duration_ms"] = onRank(5, 1, 20)(rank, step)
+			}
+			dumps[rank] = d
+		}
+		recordings := recordingsOf(dumps)
+		for _, r := range recordings {
+			for i := range r.Ops {
+				r.Ops[i].Kernel = r.Ops[i].Group + 1
+				if r.Ops[i].Verb == "recv" {
+					r.Ops[i].GPUStart, r.Ops[i].At = r.Ops[i-1].GPUStart, r.Ops[i-1].At
+				}
+			}
+		}
+		return diagnoseTimes(t, recordings)
+	}
+	expect(t, diagnose(func(rank int) int { return rank ^ 1 }), answer.Found, "rank 5 is late", 5)
+	expect(t, diagnose(func(rank int) int { return rank ^ 4 }), answer.Undecided, "it may itself have waited")
+}

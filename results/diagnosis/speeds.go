@@ -153,8 +153,7 @@ type timings struct {
 	// unmatched has the groups whose collectives could not be matched across ranks.
 	unmatched []string
 	// patchy marks the groups of which many operations are missing, or have no times.
-	// hidesWaits marks those with batches of sends and receives, in which a rank may wait for longer than its times say.
-	patchy, hidesWaits map[*trace.Group]bool
+	patchy map[*trace.Group]bool
 	// withinHosts is a group whose times compare only the ranks of each host, or nil: see trace.Job.MendEarlyEnds.
 	withinHosts *trace.Group
 	// turnMicros is how long ranks may keep each other waiting just because they share a GPU, or 0.
@@ -195,7 +194,7 @@ func timedMatches(
 func timingsOf(job *trace.Job) *timings {
 	t := &timings{job: job, waitsOf: map[int]waitSum{}, steps: map[*trace.Rank]int{}}
 	t.turnMicros = turnMicrosOf(job)
-	t.patchy, t.hidesWaits = map[*trace.Group]bool{}, map[*trace.Group]bool{}
+	t.patchy = map[*trace.Group]bool{}
 	if job.Inspection != nil {
 		t.patchy = job.Inspection.Patchy
 	}

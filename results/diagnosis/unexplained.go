@@ -142,6 +142,7 @@ func (d *Diagnosis) allowForLosses(t *timings, found []Finding) []Finding {
 			continue
 		}
 		q := OpenQuestion{Subject: "the times", Summary: f.Summary + ", but " + doubt, Evidence: f.Evidence}
+		q.Advice = []string{"give the job's profiles, which time every call"}
 		if t.job.Kind == trace.Inspector {
 			q.Advice = []string{adviceFor[trace.Inspector]}
 		}
@@ -163,12 +164,16 @@ func (t *timings) doubtOf(f Finding) string {
 	if in != nil && in.Parts > 1 { // only sends and receives can tie the parts together, and older versions write none
 		return mayHaveWaited
 	}
-	// A gap in the group in which a rank is late hides no cause, since all members leave that group's calls together.
-	isElsewhere := func(op trace.Op) bool {
-		return (t.patchy[op.Group] || t.hidesWaits[op.Group]) && (op.IsPointToPoint() || op.Group.String() != f.Group)
+	hidesCause := func(op trace.Op) bool {
+		// All members leave the collectives of the group together, so a gap in those hides no cause.
+		isInGap := t.patchy[op.Group] && (op.IsPointToPoint() || op.Group.Name != f.waiting.Name)
+		// A receive whose end NCCL reports too soon may have waited, but not for a rank that was then on time.
+		sender := op.PeerRank()
+		mayWait := op.EndsEarly && op.Verb == trace.Receive
+		return isInGap || mayWait && (inSorted(f.Ranks, sender) || !slices.Contains(f.waiting.Ranks, sender))
 	}
 	for _, rank := range f.Ranks {
-		if slices.ContainsFunc(t.job.Ranks[rank].Ops, isElsewhere) {
+		if slices.ContainsFunc(t.job.Ranks[rank].Ops, hidesCause) {
 			return mayHaveWaited
 		}
 	}

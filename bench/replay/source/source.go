@@ -232,16 +232,17 @@ func addTimes(workload *step.Workload, chosen *converter, others []*trace.Job, w
 	}
 }
 
-// applyTimes sets TracedUs in the workload's operations, and reports whether the converter's trace has any times.
+// applyTimes sets TracedUs in the workload's operations, and reports whether the converter's trace has any for them.
 func (c *converter) applyTimes(workload *step.Workload) bool {
 	medians := c.times()
-	if len(medians) == 0 {
-		return false
-	}
+	hasTimes := false
 	for i := range workload.Ops {
 		op := &workload.Ops[i]
 		op.TracedUs = medians[timeKind(op, workload.GroupSize(op))]
+		hasTimes = hasTimes || op.TracedUs > 0
 	}
-	workload.Source += fmt.Sprintf(", with the times in the %s", c.job.Kind)
-	return true
+	if hasTimes {
+		workload.Source += fmt.Sprintf(", with the times in the %s", c.job.Kind)
+	}
+	return hasTimes
 }
