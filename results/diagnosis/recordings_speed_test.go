@@ -354,11 +354,13 @@ func TestARankThatMayHaveWaitedInABatchIsNotNamed(t *testing.T) {
 			}
 			name := fmt.Sprint(1 + rank/4)
 			d := &tracetest.Dump{Groups: map[string][]int{"0": {0, 1, 2, 3, 4, 5, 6, 7}, name: half}}
-			for step := range 10 {
+			for range 10 {
 				d.Add("0", fmt.Sprintf("send %d->%d", rank, peerOf(rank)), 100, done)["joined"] = true
 				d.Add("0", fmt.Sprintf("recv %d<-%d", rank, peerOf(rank)), 100, done)
 				entry := d.Add(name, "all_reduce", 1000, done)
-				entry["duration_ms"] = onRank(5, 1, 20)(rank, step)
+				if rank >= 4 && rank != 5 {
+					entry["duration_ms"] = 20.0
+				}
 			}
 			dumps[rank] = d
 		}
