@@ -22,7 +22,9 @@ type episode struct {
 	// Told says that the user was told of a stall. Otherwise the job was idle, and nobody was seen to wait.
 	Told bool
 
-	path string
+	number int
+	path   string
+	over   bool
 }
 
 // covers reports whether a process belongs to the episode's job.
@@ -33,12 +35,28 @@ func (e *episode) covers(state *recording.Recording) bool {
 	})
 }
 
-// end marks the episode as over. It returns true for one caller, and wherever the folder takes no mark.
-func (e *episode) end() (first bool) { return !errors.Is(claim(e.path+".over"), fs.ErrExist) }
+// tryEnding has one record at a time ask hasEnded, and marks the episode as over if so. It returns false if another
+// record is asking.
+func (e *episode) tryEnding(hasEnded func() bool) (tried bool) {
+	asking := e.path + ".asking"
+	if errors.Is(claim(asking), fs.ErrExist) {
+		return false
+	}
+	if hasEnded() {
+		e.over = true
+		_ = claim(e.path + ".over") // where the folder takes no file, no other record knows the episode
+	} else {
+		_ = os.Remove(asking) // likewise
+	}
+	return true
+}
 
 func (e *episode) isOver() bool {
-	_, err := os.Stat(e.path + ".over")
-	return err == nil
+	if !e.over {
+		_, err := os.Stat(e.path + ".over")
+		e.over = err == nil
+	}
+	return e.over
 }
 
 // A journal is a series of episodes that all of a folder's records share, as files that are numbered from 0. Whoever
@@ -56,7 +74,7 @@ func (j *journal) nextPath() string { return fmt.Sprint(j.stem, len(j.episodes))
 // update reads the episodes that others have added. It returns false while one is still being described.
 func (j *journal) update() (complete bool) {
 	for {
-		e := &episode{path: j.nextPath()}
+		e := &episode{number: len(j.episodes), path: j.nextPath()}
 		text, err := os.ReadFile(e.path)
 		if err != nil {
 			return true
@@ -71,6 +89,14 @@ func (j *journal) update() (complete bool) {
 		}
 		j.episodes, j.awaited = append(j.episodes, e), time.Time{}
 	}
+}
+
+// begun counts the episodes as of the last update, with any that is still being described.
+func (j *journal) begun() int {
+	if j.awaited.IsZero() {
+		return len(j.episodes)
+	}
+	return len(j.episodes) + 1
 }
 
 // find returns the latest episode, from number first on, that matches and is not over. It returns nil if there is none.
@@ -92,7 +118,7 @@ func (j *journal) add(describe func() episode) *episode {
 		return nil
 	}
 	e := describe()
-	e.path = path
+	e.number, e.path = len(j.episodes), path
 	if err == nil {
 		text, _ := json.Marshal(e)          // numbers and a bool cannot fail
 		_ = os.WriteFile(path, text, 0o666) // the others go on after speakerTime

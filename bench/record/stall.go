@@ -2,20 +2,13 @@ package record
 
 import (
 	"fmt"
-	"io"
-	"maps"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
-
-	"ncclbench/results/diagnosis"
 	"ncclbench/results/live"
 	"ncclbench/results/trace/recording"
-	"ncclbench/results/units"
 )
+
+const notStalled = -1
 
 // A process is one of the command's that has a file.
 type process struct {
@@ -25,6 +18,8 @@ type process struct {
 	// firstStall and firstKill number the first episodes that are younger than the process. An earlier attempt has the
 	// same communicators' hashes if the job sets NCCL_COMM_ID.
 	firstStall, firstKill int
+	// firstFresh numbers the first episode that began after the process had stalled, or is notStalled.
+	firstFresh int
 
 	// stall is the episode that the process is in, or nil. stalled is the process's last state before it moved again.
 	stall   *episode
@@ -44,12 +39,21 @@ func (w *watcher) check(p *process) {
 	case p.Silence() > longestTick:
 		// It is dead or frozen, which is for those who wait for it to notice.
 		pause = min(p.Silence()/4, w.Stall/2)
+	case p.stall != nil && !p.stall.Told:
+		pause = w.Stall / 2
+		if p.hasMoved() {
+			p.leaveStall()
+			pause = tick
+		}
 	case p.stall != nil:
 		w.followStall(p)
 		pause = whileStalled
 	case w.hasStalled(p, w.Stall) && time.Now().After(p.nextStall):
 		w.joinStall(p)
 	default:
+		if standstill(p.State) < w.Stall {
+			p.leaveStall()
+		}
 		// The last second is watched closely, since hasStalled needs two readings.
 		pause = max(tick, w.Stall-min(standstill(p.State), time.Since(w.awake))-time.Second)
 	}
@@ -57,14 +61,16 @@ func (w *watcher) check(p *process) {
 }
 
 // standstill is for how long a process may have waited with no progress on any communicator. Where operations are not
-// followed on the GPU, a process that makes no calls may be waiting too.
+// followed to their ends, a process that makes no calls may be waiting too.
 func standstill(r *recording.Recording) time.Duration {
 	var progress, lastCall time.Duration
 	isBlind := false
 	for _, comm := range r.Comms {
 		progress = max(progress, comm.Progress)
 		lastCall = max(lastCall, comm.LastCall)
-		isBlind = isBlind || comm.Closed == 0 && comm.Blind != recording.Followed && comm.LastCall > 0
+		if comm.Closed == 0 && comm.LastCall > 0 {
+			isBlind = isBlind || comm.Blind != recording.Followed || comm.MayStillRun
+		}
 	}
 	if r.Waited() == 0 && isBlind {
 		return r.Alive - max(progress, lastCall)
@@ -79,12 +85,19 @@ func (w *watcher) hasStalled(p *process, limit time.Duration) bool {
 
 // joinStall puts a stalled process into its job's episode. The record that opens the episode tells the user.
 func (w *watcher) joinStall(p *process) {
-	if !w.stalls.update() {
+	complete := w.stalls.update()
+	if p.firstFresh == notStalled {
+		// The command's other processes come this far too before a survey begins.
+		p.firstFresh = w.stalls.begun()
 		return
 	}
-	// That nobody was seen to wait earlier does not excuse a process that is waiting now.
-	waits := p.State.Waited() > 0
-	p.stall = w.stalls.find(p.firstStall, func(e *episode) bool { return e.covers(p.State) && (e.Told || !waits) })
+	if !complete {
+		return
+	}
+	p.stall = w.stalls.find(p.firstStall, func(e *episode) bool {
+		// That nobody had waited long enough before this process stalled does not settle the matter.
+		return e.covers(p.State) && (e.Told || e.number >= p.firstFresh)
+	})
 	if p.stall == nil {
 		p.stall = w.stalls.add(func() episode {
 			return w.survey(p, w.Stall, "no progress for "+seconds(w.Stall),
@@ -107,8 +120,8 @@ func (w *watcher) followStall(p *process) {
 	case !p.hasMoved():
 		p.stalled = p.State
 		if p.stall.isOver() {
-			// A part of the job has moved, and this part gets the time of a whole stall to follow.
-			p.stall = nil
+			// The rest of the job has moved, and this process gets the time of a whole stall to follow.
+			p.leaveStall()
 			p.nextStall = time.Now().Add(w.Stall)
 		}
 	case p.moved.IsZero():
@@ -142,107 +155,20 @@ func closedComms(r *recording.Recording) (count int) {
 	return count
 }
 
-// endStall takes a process out of its episode. The record that ends the episode tells the user.
+// endStall takes a process that has moved out of its episode. If no other waits any more, the user is told.
 func (w *watcher) endStall(p *process) {
-	if p.stall.end() && p.stall.Told {
-		w.Say(fmt.Sprintf("progress has resumed after %s, so that was a pause and no hang", seconds(standstill(p.stalled))))
-	}
-	p.stall = nil
-}
-
-// survey reads the files of a stalled process's job, and tells the user who has been waited for so long, if anybody
-// has. The notice begins with heading, and its last line with outlook.
-func (w *watcher) survey(p *process, limit time.Duration, heading, outlook string) episode {
-	job, sizes := jobOf(p, live.ReadAll(live.Files(w.Folder)))
-	e := episode{Comms: slices.Sorted(maps.Keys(sizes))}
-	lines := whoIsWaitedFor(job, limit)
-	if lines == nil && p.Read() == nil && p.State.Waited() >= limit {
-		lines = []string{fmt.Sprintf("process %d on %s waits in NCCL, and the recordings do not show for whom",
-			p.State.PID, p.State.Host)}
-	}
-	if lines == nil {
-		w.tellOfGraphs(p)
-		return e
-	}
-	if absent := mostAbsent(job, sizes); absent > 0 {
-		lines = append(lines, fmt.Sprintf("%s has no file of %s: every rank must run under record, "+
-			"with a folder that all hosts share", w.Folder, units.Count(absent, "rank")))
-	}
-	lines = append(lines, outlook+"; see ncclbench explain "+shellescape.Quote(w.Folder))
-	w.Say(heading + ": " + strings.Join(lines, "\n"))
-	e.Told = true
-	return e
-}
-
-// tellOfGraphs says, once, that a process which makes no calls may be hanging in a graph unseen.
-func (w *watcher) tellOfGraphs(p *process) {
-	hasUnseenGraphs := func(comm *recording.Comm) bool { return comm.Captures > 0 && comm.Blind != recording.Followed }
-	if w.toldOfGraphs || !slices.ContainsFunc(p.State.Comms, hasUnseenGraphs) {
-		return
-	}
-	w.toldOfGraphs = true
-	notice := "this job has CUDA graphs, which are not followed, so a stall inside them gets no notice"
-	if !p.State.SharesRanks && p.State.Level < recording.Replays {
-		notice += ": --level replays follows them"
-	}
-	w.voice.say(notice)
-}
-
-// jobOf picks the processes that are tied to p by communicators, directly or through others. It also returns the sizes
-// of their communicators, by hash.
-func jobOf(p *process, all []*live.Process) (job []*live.Process, sizes map[uint64]int) {
-	members := map[uint64][]*live.Process{}
-	for _, other := range all {
-		for _, comm := range other.State.Comms {
-			members[comm.Hash] = append(members[comm.Hash], other)
+	hasEnded := func() bool {
+		job, _ := w.jobOf(p)
+		if whoIsWaitedFor(job, w.Stall) != nil {
+			return false
 		}
+		pause := seconds(standstill(p.stalled))
+		w.Say(fmt.Sprintf("progress has resumed after %s, so that was a pause and no hang", pause))
+		return true
 	}
-	job, sizes = []*live.Process{&p.Process}, map[uint64]int{}
-	inJob := map[string]bool{p.Path: true}
-	for i := 0; i < len(job); i++ {
-		for _, comm := range job[i].State.Comms {
-			sizes[comm.Hash] = comm.Size
-			for _, member := range members[comm.Hash] {
-				if !inJob[member.Path] {
-					inJob[member.Path] = true
-					job = append(job, member)
-				}
-			}
-			delete(members, comm.Hash)
-		}
+	if !p.stall.Told || p.stall.isOver() || p.stall.tryEnding(hasEnded) {
+		p.leaveStall()
 	}
-	return job, sizes
 }
 
-// mostAbsent is the largest number of one communicator's ranks that have no file.
-func mostAbsent(job []*live.Process, sizes map[uint64]int) (most int) {
-	absent := maps.Clone(sizes)
-	for _, p := range job {
-		for _, comm := range p.State.Comms {
-			absent[comm.Hash]--
-		}
-	}
-	for _, count := range absent {
-		most = max(most, count)
-	}
-	return most
-}
-
-// whoIsWaitedFor gives the diagnosis of a job's waits that have lasted so long, or nil if it has none.
-func whoIsWaitedFor(job []*live.Process, limit time.Duration) (lines []string) {
-	var inputs []diagnosis.Input
-	for _, p := range job {
-		open := func() (io.ReadCloser, error) { return os.Open(p.Path) }
-		inputs = append(inputs, diagnosis.Input{Path: p.Path, Name: p.Path, InFolder: true, Open: open})
-	}
-	// Files that cannot be read are missing ranks to the diagnosis, and explain has the details.
-	set, _, err := diagnosis.Read([]diagnosis.Argument{{Files: inputs}}, func(string) {})
-	if err != nil {
-		return nil
-	}
-	finding, found := diagnosis.Stall(set, limit)
-	if !found {
-		return nil
-	}
-	return append([]string{finding.Summary}, finding.Evidence...)
-}
+func (p *process) leaveStall() { p.stall, p.firstFresh = nil, notStalled }

@@ -109,7 +109,8 @@ func (w *watcher) findFiles() {
 		w.stalls.update()
 		w.kills.update()
 		w.processes = append(w.processes, &process{
-			Process: live.Process{Path: path}, firstStall: len(w.stalls.episodes), firstKill: len(w.kills.episodes),
+			Process: live.Process{Path: path}, firstFresh: notStalled,
+			firstStall: len(w.stalls.episodes), firstKill: len(w.kills.episodes),
 		})
 	}
 }

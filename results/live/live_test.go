@@ -52,6 +52,12 @@ func TestTheViewGivesThePaceAndWhoIsBehind(t *testing.T) {
 				comm.Collectives, comm.Oldest, comm.Waited = 51, open, r.Alive
 			}
 		}, "51 ops 0/s waiting for 6s; behind: rank 12 on node1"},
+		"the others' kernels only seem to have ended": {func(rank int, _ *recording.Recording, comm *recording.Comm) {
+			comm.Collectives = 50
+			if rank != 2 {
+				comm.Collectives, comm.Finished, comm.MayStillRun = 51, 51, true
+			}
+		}, "51 ops 0/s waiting for 6s; behind: rank 12 on node1"},
 		"all have called, some further than others": {func(rank int, r *recording.Recording, comm *recording.Comm) {
 			comm.Collectives, comm.Oldest, comm.Waited = int64(51+rank), open, r.Alive
 		}, "54 ops 0/s waiting for 6s"},

@@ -174,6 +174,14 @@ func groupOf(members []member) Group {
 			g.Waited = max(g.Waited, m.Waited)
 		}
 	}
+	// NCCL shows some kernels as ended while they wait. They cannot have ended if a member has not called them.
+	fewest := slices.MinFunc(members, func(a, b member) int { return cmp.Compare(a.Collectives, b.Collectives) })
+	var called int64
+	for _, m := range members {
+		if m.quiet() >= longWait && m.MayStillRun && !m.Miscounted && m.Finished > fewest.Collectives {
+			g.Waited, called = max(g.Waited, m.quiet()), max(called, m.Finished)
+		}
+	}
 	slices.Sort(paces)
 	g.Pace = paces[len(paces)/2]
 	hosts := func(some []member) map[int]string {
@@ -185,11 +193,19 @@ func groupOf(members []member) Group {
 	}
 	g.Ended = hosts(ended)
 	if g.Waited > 0 {
-		g.Behind = hosts(notArrived(members))
+		g.Behind = hosts(notArrived(members, called))
 	} else {
 		g.Behind = hosts(lastToArrive(members))
 	}
 	return g
+}
+
+// quiet is for how long a member that is open has shown neither a call nor progress.
+func (m member) quiet() time.Duration {
+	if m.Closed != 0 {
+		return 0
+	}
+	return m.process.State.Alive - max(m.LastCall, m.Progress)
 }
 
 // numbering gives members the launcher's numbers if those tell them apart, and otherwise their places in the group.
@@ -205,9 +221,9 @@ func numbering(members []member) func(member) int {
 }
 
 // notArrived lists the members of a group that stands still which are not waiting, and have not called the collective
-// in which another waits.
-func notArrived(members []member) (behind []member) {
-	var called, replayed int64
+// in which another waits. Those that have called fewer than so many collectives are known not to have.
+func notArrived(members []member, called int64) (behind []member) {
+	var replayed int64
 	for _, m := range members {
 		if m.Oldest == nil || m.Oldest.IsPointToPoint() || m.Miscounted || m.Waited < longWait {
 			continue
