@@ -18,27 +18,26 @@ func (g *GPUs) Fill(segments [][]backend.Segment) error {
 		return err
 	}
 	defer g.inUse.Unlock()
-	for local := range g.singles {
-		if err := g.fill(local, segments[local]); err != nil {
+	for local, t := range g.singles {
+		if err := t.launch(g.ranks[local].stream, g.fills(local, segments[local])); err != nil {
 			return err
 		}
 	}
 	return g.all.wait()
 }
 
-// fill enqueues the writing of a rank's segments on its stream.
-func (g *GPUs) fill(local int, segments []backend.Segment) error {
-	var launches []kernels.Launch
+// fills plans the writing of a rank's segments.
+func (g *GPUs) fills(local int, segments []backend.Segment) (launches []kernels.Launch) {
 	for _, s := range segments {
 		launches = append(launches, kernels.Fill(s, g.address(local, s.At))...)
 	}
-	return g.singles[local].launch(g.ranks[local].stream, launches)
+	return launches
 }
 
-// check enqueues the checking of a rank's segments, into the tally at an address.
-func (g *GPUs) check(local int, stream C.nb_handle, segments []backend.Segment, tally uint64) error {
+// checks plans the checking of a rank's segments, into the tally at an address.
+func (g *GPUs) checks(local int, segments []backend.Segment, tally uint64) []kernels.Launch {
 	address := func(p backend.Place) uint64 { return g.address(local, p) }
-	return g.singles[local].launch(stream, kernels.Check(segments, address, tally))
+	return kernels.Check(segments, address, tally)
 }
 
 // Check counts the wrong elements in each rank's segments. Only the count, and
@@ -53,11 +52,7 @@ func (g *GPUs) Check(segments [][]backend.Segment) ([]backend.Verdict, error) {
 	}
 	defer g.inUse.Unlock()
 	for local, t := range g.singles {
-		tally := g.ranks[local].scratch
-		if err := t.err(C.nb_zero(t.c, tally, C.size_t(tallyBytes))); err != nil {
-			return nil, err
-		}
-		if err := g.check(local, nil, segments[local], uint64(tally)); err != nil {
+		if err := t.launch(nil, g.checks(local, segments[local], uint64(g.ranks[local].scratch))); err != nil {
 			return nil, err
 		}
 	}
@@ -69,6 +64,13 @@ func (g *GPUs) Check(segments [][]backend.Segment) ([]backend.Verdict, error) {
 			return nil, err
 		}
 		verdicts[local] = tally.Verdict(segments[local])
+		// The tally is zero when it is allocated, and most checks leave it so.
+		if tally == (kernels.Tally{}) {
+			continue
+		}
+		if err := t.err(C.nb_zero(t.c, g.ranks[local].scratch, C.size_t(tallyBytes))); err != nil {
+			return nil, err
+		}
 	}
 	return verdicts, nil
 }
@@ -78,8 +80,7 @@ func (t team) launch(stream C.nb_handle, launches []kernels.Launch) error {
 	bundles := kernels.Bundles(launches)
 	for i := range bundles {
 		b := &bundles[i]
-		status := C.nb_launch(t.c, stream, C.int(b.Kernel),
-			C.uint(b.GridX), C.uint(b.GridY), C.uint(b.GridZ), C.uint(b.Block), unsafe.Pointer(&b.Tasks))
+		status := C.nb_launch(t.c, stream, C.int(b.Kernel), C.uint(b.Blocks), kernels.BlockThreads, unsafe.Pointer(&b.Tasks))
 		if err := t.err(status); err != nil {
 			return err
 		}

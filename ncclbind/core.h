@@ -9,7 +9,7 @@
 
 #include "api.h"
 
-enum { NB_MOST_SPLITS = 64, NB_KERNELS = 8 };
+enum { NB_MOST_SPLITS = 64, NB_KERNELS = 2 };
 // The room for a check's tally, at the start of a rank's scratch memory.
 enum { NB_TALLY_BYTES = 256 };
 
@@ -193,8 +193,7 @@ int nb_growth_id(nb_team *t, nb_unique_id *id);
 // ---- memory.c
 
 // nb_launch enqueues one of the kernels of the team's first rank. task points to the kernel's one argument.
-int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-              unsigned block, void *task);
+int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned blocks, unsigned threads, void *task);
 // nb_zero and nb_read work on the null stream of the team's first rank.
 int nb_zero(nb_team *t, nb_address at, size_t bytes);
 int nb_read(nb_team *t, void *to, nb_address from, size_t bytes);

@@ -1,7 +1,9 @@
 package ncclbind
 
 import (
+	"bytes"
 	"log"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -76,7 +78,7 @@ func TestGPUKernelsMatchThePattern(t *testing.T) { kernelsMatchThePattern(t, tru
 func TestKernelSourceMatchesThePattern(t *testing.T) { kernelsMatchThePattern(t, false) }
 
 func kernelsMatchThePattern(t *testing.T, realGPU bool) {
-	const room = 1 << 20
+	const room = 12 * pattern.TileBytes
 	g, random := oneRank(t, realGPU, room), rand.New(rand.NewPCG(7, 7))
 	for _, typ := range elem.Types() {
 		streams := []pattern.Stream{pattern.Raw(1, typ)}
@@ -90,34 +92,71 @@ func kernelsMatchThePattern(t *testing.T, realGPU bool) {
 			// Any alignment and length, and indexes on both sides of 2^32.
 			s := backend.Segment{
 				At:    backend.Place{Offset: 64 + random.Int64N(2)*random.Int64N(16)*typ.Size},
-				Count: 1 + random.Int64N(3000), Rows: 1 + random.Int64N(2)*random.Int64N(4),
+				Count: 1 + random.Int64N(3000)>>random.IntN(12), Rows: 1 + random.Int64N(2)*random.Int64N(4),
 				First: 1<<32 - random.Int64N(3000), Stride: random.Int64N(1 << 40), Stream: stream,
 			}
 			fillAndCheck(t, g, typ, s, random)
 		}
-		// Long runs have kernels of their own, between ends that are out of line. The CPU takes a sample.
+		// Long runs meet a line again, and here pass on to the next tile too. The CPU takes a sample.
 		for i, stream := range streams {
-			if realGPU || i == 0 || stream.Ranks == 3 {
-				count := 100<<10/typ.Size + random.Int64N(16)
-				s := backend.Segment{
-					At:    backend.Place{Offset: 64 + random.Int64N(16)*typ.Size},
-					Count: count, Rows: 3, First: 1<<32 - random.Int64N(3000), Stride: count, Stream: stream,
-				}
-				fillAndCheck(t, g, typ, s, random)
+			if i == 0 || realGPU && stream.Ranks == 3 {
+				fillAndCheck(t, g, typ, longRuns(stream, random), random)
 			}
 		}
 		if typ.Class == elem.Float {
-			digest(t, g, backend.Segment{At: backend.Place{Offset: typ.Size}, Count: 3001, Rows: 1, Stream: pattern.OrderDependent(5, typ, 1)})
+			digest(t, g, typ, 3001)
+			nearMisses(t, g, typ)
 		}
 	}
-	// So have float sums, here at each alignment.
-	for offset := int64(64); offset < 80; offset += 4 {
-		s := backend.Segment{At: backend.Place{Offset: offset}, Count: 22001, Rows: 3, Stride: 22001, Stream: pattern.Result(3, elem.Float32, elem.Sum, 4)}
-		fillAndCheck(t, g, elem.Float32, s, random)
+	digest(t, g, elem.Float32, pattern.TileBytes/2+1) // with each line twice
+}
+
+// longRuns is one or two runs, of up to 11 tiles in all and at any alignment, near the start of a new tile.
+func longRuns(stream pattern.Stream, random *rand.Rand) backend.Segment {
+	size := int64(stream.Size)
+	perTile := pattern.TileBytes / size
+	rows := 1 + random.Int64N(2)
+	count := (perTile + random.Int64N(10*perTile)) / rows
+	return backend.Segment{
+		At:    backend.Place{Offset: 64 + random.Int64N(300)*size},
+		Count: count, Rows: rows, First: 1<<32 - random.Int64N(count+perTile), Stride: random.Int64N(2 * count),
+		Stream: stream,
 	}
 }
 
-func digest(t *testing.T, g *GPUs, s backend.Segment) {
+// nearMisses checks averages that are off by a few steps, either way, so that some lie on each side of the tolerance.
+func nearMisses(t *testing.T, g *GPUs, typ elem.Type) {
+	var accepted, rejected int64
+	for _, ranks := range []int{3, 4} {
+		right := backend.Segment{Count: 1000, Rows: 1, Stream: pattern.Result(4, typ, elem.Avg, ranks)}
+		for steps := -12.0; steps <= 12; steps++ {
+			off := right
+			off.Stream.Factor *= math.Pow(1+math.Ldexp(1, 1-typ.Precision), steps/2)
+			var want int64
+			for i := range right.Count {
+				if !right.Stream.Accepts(right.Want(i), off.Want(i)) {
+					want++
+				} else if right.Want(i) != off.Want(i) {
+					accepted++
+				}
+			}
+			rejected += want
+			must(t, g.Fill([][]backend.Segment{{off}}))
+			verdicts, err := g.Check([][]backend.Segment{{right}})
+			if must(t, err); verdicts[0].Wrong != want {
+				t.Fatalf("%s, %d ranks, %g steps off: %d are wrong, want %d", typ, ranks, steps/2, verdicts[0].Wrong, want)
+			}
+		}
+	}
+	if accepted == 0 || rejected == 0 {
+		t.Fatalf("%s: %d near misses are right and %d wrong, so the tolerance was not tested", typ, accepted, rejected)
+	}
+}
+
+// digest has the kernels hash so many elements that lie out of line, and have no right value.
+func digest(t *testing.T, g *GPUs, typ elem.Type, count int64) {
+	stream := pattern.OrderDependent(5, typ, 1)
+	s := backend.Segment{At: backend.Place{Offset: typ.Size}, Count: count, Rows: 1, Stream: stream}
 	var want backend.Verdict
 	for i := range s.Count {
 		want.Digest += pattern.Digest(i, s.Want(i))
@@ -135,13 +174,17 @@ func fillAndCheck(t *testing.T, g *GPUs, typ elem.Type, s backend.Segment, rando
 	must(t, g.Fill([][]backend.Segment{{around, s}}))
 	got := make([]byte, around.Count*typ.Size)
 	must(t, g.singles[0].read(unsafe.Pointer(&got[0]), g.address(0, around.At), int64(len(got))))
-	for i := range around.Count {
-		want := around.Want(i)
-		if i > 0 && i <= total {
-			want = s.Want(i - 1)
+	want := make([]byte, len(got))
+	typ.Store(want, 0, around.Want(0))
+	typ.Store(want, total+1, around.Want(total+1))
+	for row := range s.Rows {
+		for offset, piece := range s.Stream.Pieces(s.First+row*s.Stride, s.Count) {
+			copy(want[(1+row*s.Count)*typ.Size+offset:], piece)
 		}
-		if typ.Load(got, i) != want {
-			t.Fatalf("%s, %+v: element %d is %#x, want %#x", typ, s, i-1, typ.Load(got, i), want)
+	}
+	for i, differ := int64(0), !bytes.Equal(got, want); differ; i++ {
+		if typ.Load(got, i) != typ.Load(want, i) {
+			t.Fatalf("%s, %+v: element %d is %#x, want %#x", typ, s, i-1, typ.Load(got, i), typ.Load(want, i))
 		}
 	}
 

@@ -1,11 +1,10 @@
 // Launches the kernels that fill and check, and clears and reads their tallies.
 #include "core.h"
 
-int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-              unsigned block, void *task) {
+int nb_launch(nb_team *t, nb_handle stream, int kernel, unsigned blocks, unsigned threads, void *task) {
   nb_rank *r = t->ranks;
   CUDA(r, cuCtxSetCurrent, r->context);
-  CUDA(r, cuLaunchKernel, r->kernels[kernel], grid_x, grid_y, grid_z, block, 1, 1, 0, stream, &task, NULL);
+  CUDA(r, cuLaunchKernel, r->kernels[kernel], blocks, 1, 1, threads, 1, 1, 0, stream, &task, NULL);
   return 0;
 }
 

@@ -85,7 +85,9 @@ func (s *teamStream) enqueueBurst(burst backend.Burst) error {
 	if err := s.holdUpIfLate(burst); err != nil {
 		return err
 	}
-	err := s.eachPart(burst, func(_, local int, part backend.Part) error { return s.fill(local, part.Before) })
+	err := s.launchForParts(burst, func(_, local int, part backend.Part) []kernels.Launch {
+		return s.fills(local, part.Before)
+	})
 	if err != nil {
 		return err
 	}
@@ -104,29 +106,31 @@ func (s *teamStream) enqueueBurst(burst backend.Burst) error {
 		return err
 	}
 	firstTally := s.checked
-	return s.eachPart(burst, func(operation, local int, part backend.Part) error {
-		tally := firstTally + operation
-		s.checked = tally + 1
-		if err := s.fill(local, part.Spoil); err != nil {
-			return err
-		}
-		rank := &s.ranks[local]
-		return s.check(local, rank.stream, part.After, uint64(rank.tallies)+uint64(tally*tallyBytes))
+	for _, step := range burst.Steps {
+		s.checked += len(step.Operations)
+	}
+	return s.launchForParts(burst, func(operation, local int, part backend.Part) []kernels.Launch {
+		tally := uint64(s.ranks[local].tallies) + uint64((firstTally+operation)*tallyBytes)
+		return append(s.fills(local, part.Spoil), s.checks(local, part.After, tally)...)
 	})
 }
 
-// eachPart goes through the team's share of a burst's operations, until visit fails. The operations are numbered from
-// 0 within the burst.
-func (s *teamStream) eachPart(burst backend.Burst, visit func(operation, local int, part backend.Part) error) error {
-	number := 0
-	for _, step := range burst.Steps {
-		for _, operation := range step.Operations {
-			for local := s.team.first; local < s.team.end(); local++ {
-				if err := visit(number, local, operation.Parts[local]); err != nil {
-					return err
-				}
+// launchForParts enqueues the kernels that plan gives for each of the team's parts in a burst's operations, which are
+// numbered from 0. All of a rank's kernels are enqueued together, so that they share launches.
+func (s *teamStream) launchForParts(
+	burst backend.Burst, plan func(operation, local int, part backend.Part) []kernels.Launch,
+) error {
+	for local := s.team.first; local < s.team.end(); local++ {
+		var launches []kernels.Launch
+		number := 0
+		for _, step := range burst.Steps {
+			for _, operation := range step.Operations {
+				launches = append(launches, plan(number, local, operation.Parts[local])...)
+				number++
 			}
-			number++
+		}
+		if err := s.singles[local].launch(s.ranks[local].stream, launches); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -36,6 +36,14 @@ func (s *Segment) Want(i int64) uint64 {
 	return s.Stream.At(s.First + i/s.Count*s.Stride + i%s.Count)
 }
 
+// Runs gives Rows and Count, except that runs which continue each other in the stream count as one.
+func (s *Segment) Runs() (rows, count int64) {
+	if s.Stride == s.Count {
+		return min(s.Rows, 1), s.Rows * s.Count
+	}
+	return s.Rows, s.Count
+}
+
 // A Verdict is the outcome of checking one rank's segments.
 type Verdict struct {
 	// Wrong counts elements.

@@ -3,8 +3,9 @@
 // does not depend on the number of ranks, and each reduction has one right
 // answer in any order. docs/method.md explains the constructions.
 //
-// This file chooses a stream's constants. value.go evaluates them, as does its
-// twin for the GPU, ncclbind/internal/kernels/pattern.h.
+// This file chooses a stream's constants. value.go computes an element from
+// them, and tile.go makes a long stream out of few elements. The twin of those
+// two for the GPU is ncclbind/internal/kernels/pattern.h.
 package pattern
 
 import (
@@ -225,10 +226,4 @@ func inverse(odd uint64) uint64 {
 		x *= 2 - odd*x
 	}
 	return x
-}
-
-// ExactFloat32Sum reports whether the stream is a sum of 32-bit floats that is compared by bits. That is the default
-// workload, and both backends have fast code for it.
-func (s *Stream) ExactFloat32Sum() bool {
-	return s.Kind == boundedSum && elem.Class(s.Class) == elem.Float && s.Size == 4 && s.Inexact == 0
 }

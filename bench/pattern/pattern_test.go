@@ -79,9 +79,10 @@ func TestALostOrDoubledRankShows(t *testing.T) {
 			return
 		}
 		victim := tr.random.IntN(ranks)
+		first := tr.random.Int64N(1 << 40) // in any repeat of any tile
 		shows := func(spoil func([]uint64) []uint64) bool {
 			tried := 0
-			for i := int64(0); i < int64(32*ranks) && tried < 64; i++ {
+			for i := first; i < first+int64(32*ranks) && tried < 64; i++ {
 				// Reducing thousands of terms is slow, so skip where the victim cannot matter.
 				own := tr.inputs[victim].At(i)
 				if ranks > 8 && (tr.want.Kind == extreme && own != tr.want.At(i) || own<<(65-8*tr.typ.Size) == 0) {
@@ -144,18 +145,6 @@ func TestOnlyFloatAveragesHaveATolerance(t *testing.T) {
 			t.Errorf("%d ranks: a flipped lowest bit accepted = %v", len(tr.inputs), got)
 		}
 	})
-}
-
-func TestFloat32SumsEqualAt(t *testing.T) {
-	for _, s := range []Stream{Input(1, elem.Float32, elem.MulSum, 5, 2), Input(2, elem.Float32, elem.Avg, 999, 7), Result(3, elem.Float32, elem.Sum, 3)} {
-		run := make([]uint32, 2000)
-		s.Float32Sums(run, 1<<32-1000)
-		for i, got := range run {
-			if want := s.At(1<<32 - 1000 + int64(i)); uint64(got) != want {
-				t.Fatalf("%+v: element %d is %#x, want %#x", s, i, got, want)
-			}
-		}
-	}
 }
 
 func TestEitherAverageTakesBothScalesButNoLostRank(t *testing.T) {

@@ -2,6 +2,7 @@ package pattern
 
 import (
 	"math"
+	"unsafe"
 
 	"ncclbench/bench/elem"
 )
@@ -25,23 +26,25 @@ func mix32(x uint32) uint32 {
 // below scales 32 random bits to a number under n.
 func below(random, n uint32) uint32 { return uint32(uint64(random) * uint64(n) >> 32) }
 
-// At returns the bits of element i.
-func (s *Stream) At(i int64) uint64 {
+// mask has all of an element's bits set.
+func (s *Stream) mask() uint64 { return math.MaxUint64 >> (64 - 8*s.Size) }
+
+// element computes the bits of element i, in a tile's first repeat.
+func (s *Stream) element(i uint64) uint64 {
 	// Multiples of the golden ratio spread evenly, so that each rank leads its
 	// share of any run of elements.
-	spread := uint64(i)*golden + s.Seed
-	mask := uint64(math.MaxUint64) >> (64 - 8*s.Size)
+	spread := i*golden + s.Seed
 	hash := mix32(uint32(spread >> 32))
 	place := s.place(spread)
 	switch s.Kind {
 	case wrapSum:
-		return s.wrapSum(spread) & mask
+		return s.wrapSum(spread) & s.mask()
 	case boundedSum:
-		return s.boundedSum(hash, place) & mask
+		return s.boundedSum(hash, place) & s.mask()
 	case product:
-		return s.product(spread, hash, place) & mask
+		return s.product(spread, hash, place) & s.mask()
 	case extreme:
-		return s.extreme(hash, place) & mask
+		return s.extreme(hash, place) & s.mask()
 	case orderDependent:
 		// Any sign and fraction, and one of four exponents.
 		random := mix64(spread)
@@ -55,17 +58,41 @@ func (s *Stream) At(i int64) uint64 {
 	return uint64(hash >> (32 - 8*s.Size))
 }
 
-// Float32Sums is At for a run of elements of an ExactFloat32Sum stream, several
-// times as fast, so that the CPU backend gets through a default sweep.
-func (s *Stream) Float32Sums(into []uint32, first int64) {
-	spread, factor := uint64(first)*golden+s.Seed, float32(s.Factor)
+// compute writes the bytes of the elements from first on. The default workload has 32-bit floats, moved or summed, and
+// those take loops of their own, several times as fast as element.
+func (s *Stream) compute(into []byte, first uint64) {
+	spread := first*golden + s.Seed
+	words := unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(into))), len(into)/4)
+	switch {
+	case s.Size == 4 && s.Kind == raw:
+		for i := range words {
+			words[i] = mix32(uint32(spread >> 32))
+			spread += golden
+		}
+	case s.Size == 4 && s.Kind == boundedSum && elem.Class(s.Class) == elem.Float:
+		s.computeFloatSums(words, spread)
+	default:
+		t := elem.Type{Size: int64(s.Size)}
+		for i := range int64(len(into)) / t.Size {
+			t.Store(into, i, s.element(first+uint64(i)))
+		}
+	}
+}
+
+// computeFloatSums is boundedSum for a run of 32-bit floats, whose first has the given spread.
+func (s *Stream) computeFloatSums(into []uint32, spread uint64) {
+	factor := float32(s.Factor)
+	if s.Rank == result {
+		for i := range into {
+			hash := mix32(uint32(spread >> 32))
+			into[i] = math.Float32bits(float32(s.terms(hash, 0, s.Window)) * scale(hash) * factor)
+			spread += golden
+		}
+		return
+	}
 	for i := range into {
 		hash := mix32(uint32(spread >> 32))
-		from, terms := s.place(spread), uint32(1)
-		if s.Rank == result {
-			from, terms = 0, s.Window
-		}
-		into[i] = math.Float32bits(float32(s.terms(hash, from, terms)) * scale(hash) * factor)
+		into[i] = math.Float32bits(float32(s.terms(hash, s.place(spread), 1)) * scale(hash) * factor)
 		spread += golden
 	}
 }

@@ -100,11 +100,18 @@ func (m member) receive(peer int, into []byte) {
 	m.transport.receive(m.members[peer], m.members[m.id], len(into), func(message []byte) { copy(into, message) })
 }
 
-// allGather sends mine to every rank, and receives each rank's message into its part.
+// allGather sends mine to every other rank, and puts each rank's message into its part.
 func (m member) allGather(mine []byte, part func(peer int) []byte) {
-	m.scatter(func(int) []byte { return mine })
 	for peer := range len(m.members) {
-		m.receive(peer, part(peer))
+		if peer != m.id {
+			m.send(peer, mine)
+		}
+	}
+	copy(part(m.id), mine)
+	for peer := range len(m.members) {
+		if peer != m.id {
+			m.receive(peer, part(peer))
+		}
 	}
 }
 
@@ -146,6 +153,10 @@ func accumulate(kind backend.Kind, peer, ranks int, into, message []byte) {
 
 // addFloats is a fast path of accumulate for 32-bit floats. Without it the default sweep would take many minutes.
 func addFloats(into, message []byte, scale float32, first bool) {
+	if first && scale == 1 {
+		copy(into, message)
+		return
+	}
 	if first {
 		clear(into)
 	}

@@ -3,39 +3,25 @@ package host
 import (
 	"bytes"
 	"crypto/subtle"
-	"unsafe"
 
 	"ncclbench/bench/backend"
 	"ncclbench/bench/elem"
 	"ncclbench/bench/pattern"
 )
 
-// chunkElements is how many elements are handled at a time.
-const chunkElements = 2048
+// ones has all bits set, for as many bytes as a piece of a stream can have.
+var ones = bytes.Repeat([]byte{0xff}, pattern.LineBytes)
 
-// ones has all bits set, for as many bytes as a chunk can have.
-var ones = bytes.Repeat([]byte{0xff}, 8*chunkElements)
-
-// walk goes through a segment in chunks. For each chunk it gives visit the number of the first element, the bytes that
-// the buffer holds, and the bytes that are right. visit may change both.
+// walk goes through a segment in pieces, in no order. For each piece it gives visit the number of the first element,
+// the bytes that the buffer holds, and the bytes that are right. visit may change both.
 func (r *rank) walk(s *backend.Segment, visit func(first int64, held, right []byte)) {
-	words := &r.expected
-	t := elem.Type{Size: int64(s.Stream.Size)}
+	size := int64(s.Stream.Size)
 	buf := r.buffers[s.At.Buffer][s.At.Offset:]
-	for row := range s.Rows {
-		for done := int64(0); done < s.Count; done += chunkElements {
-			count := min(chunkElements, s.Count-done)
-			index := s.First + row*s.Stride + done
-			right := unsafe.Slice((*byte)(unsafe.Pointer(words)), count*t.Size)
-			if s.Stream.ExactFloat32Sum() {
-				s.Stream.Float32Sums(words[:count], index)
-			} else {
-				for i := range count {
-					t.Store(right, i, s.Stream.At(index+i))
-				}
-			}
-			first := row*s.Count + done
-			visit(first, buf[first*t.Size:][:len(right)], right)
+	rows, count := s.Runs()
+	for row := range rows {
+		for offset, right := range s.Stream.Pieces(s.First+row*s.Stride, count) {
+			at := row*count*size + offset
+			visit(at/size, buf[at:][:len(right)], right)
 		}
 	}
 }
@@ -84,7 +70,7 @@ func (r *rank) check(segments []backend.Segment) (verdict backend.Verdict) {
 				case s.Stream.Digests():
 					verdict.Digest += pattern.Digest(earlier+first+i, got)
 				case !s.Stream.Accepts(t.Load(right, i), got):
-					if verdict.Wrong == 0 {
+					if verdict.Wrong == 0 || verdict.Segment == number && first+i < verdict.Index {
 						verdict.Segment, verdict.Index = number, first+i
 						verdict.Got = got
 					}

@@ -38,8 +38,6 @@ type rank struct {
 	loadFrom, loadTo []byte
 	// issued counts the operations begun in the current batch.
 	issued atomic.Int64
-	// expected has room for the right values of one chunk, in elements of up to 8 bytes.
-	expected [2 * chunkElements]uint32
 }
 
 // Open returns a backend with a rank for each device number, which is only a label.

@@ -1,7 +1,7 @@
 // Package kernels holds the GPU code that writes and checks the validation pattern, and plans its launches.
 //
 // kernels.cu and pattern.h are the source, and kernels.ptx is what "make ptx" compiles them to. Fill and Check turn
-// segments into launches, and Bundles merges the small launches. The check kernels add what they find to a Tally in
+// segments into launches, and Bundles merges them into few calls. The check kernels add what they find to a Tally in
 // device memory, which is all that is copied to the host.
 package kernels
 
@@ -20,34 +20,16 @@ import (
 //go:embed kernels.ptx
 var PTX string
 
-// Names lists the kernels. A Launch's Kernel indexes it.
-func Names() []string {
-	return []string{
-		"fill", "check",
-		"fill_float_sum", "check_float_sum",
-		"fill_quads", "check_quads",
-		"fill_bundle", "check_bundle",
-	}
-}
+// Names lists the kernels. A Bundle's Kernel indexes it.
+func Names() []string { return []string{"fill", "check"} }
 
-// The kernels come in pairs. A kernel's index in Names is its pair's number plus its action.
-const (
-	generalPair  = 2 * iota // takes any segment
-	floatSumPair            // takes whole cells of an exact sum of 32-bit floats, which is the default workload
-	quadsPair               // takes whole cells of elements under 8 bytes
-	bundlePair              // takes several small tasks
-)
-
-// The actions.
+// The kernels' indexes in Names.
 const (
 	filling = iota
 	checking
 )
 
-// cellBytes is how much one GPU thread reads or writes at once.
-const cellBytes = 16
-
-// A Task is a kernel's one argument, laid out like struct task in kernels.cu.
+// A Task is one segment's work for a kernel, laid out like struct task in kernels.cu.
 type Task struct {
 	stream pattern.Stream
 	// address is where the elements begin. The next four fields are as in a backend.Segment.
@@ -59,12 +41,14 @@ type Task struct {
 	position uint64
 	// tally is the device address of a check's Tally.
 	tally uint64
+	// columns is how many blocks each row gets, and blocks how many all rows get.
+	columns, blocks uint32
 }
 
-// A Launch is one kernel call.
+// A Launch is a task, with the kernel that does it.
 type Launch struct {
-	Kernel, GridX, GridY, Block int
-	Task                        Task
+	kernel int
+	task   Task
 }
 
 // A Tally is what the check kernels add up in device memory, from zero. See report in kernels.cu.
@@ -119,56 +103,33 @@ func Fill(s backend.Segment, address uint64) []Launch {
 	return plan(filling, s, task)
 }
 
-// plan completes a task from a segment, and divides it among the kernels. A fast kernel takes the whole cells in the
-// middle where it can, and the general kernel takes the rest.
-func plan(action int, s backend.Segment, task Task) []Launch {
+// plan completes a task from a segment. An empty segment needs no launch.
+func plan(kernel int, s backend.Segment, task Task) []Launch {
+	if s.Count == 0 || s.Rows == 0 {
+		return nil
+	}
 	task.stream = s.Stream
-	task.count, task.rows = s.Count, s.Rows
+	task.rows, task.count = s.Runs()
 	task.first, task.stride = s.First, s.Stride
-	if s.Stride == s.Count {
-		// The rows continue each other, and so make one row.
-		task.count, task.rows = s.Count*s.Rows, 1
-	}
-	size := int64(s.Stream.Size)
-	perCell := cellBytes / size
-	// head counts the elements before the first boundary of a cell.
-	head := int64(-task.address%cellBytes) / size
-	// Ends that are no whole cells are worth launches of their own only beside a middle of this many elements.
-	const longMiddle = 1 << 16
-	wholeCells := head == 0 && task.count%perCell == 0
-	hasFastKernel := size < 8 && !s.Stream.Digests() && task.rows == 1
-
-	var list []Launch
-	// take gives the task's next elements to a pair of kernels.
-	take := func(pair int, count int64) {
-		part := task
-		part.count = count
-		if count > 0 && task.rows > 0 {
-			list = append(list, launchOf(pair+action, part))
-		}
-		task.address += uint64(size * count)
-		task.position += uint64(count)
-		task.first += count
-		task.count -= count
-	}
-	if hasFastKernel && (task.count >= longMiddle || wholeCells) {
-		fastPair := quadsPair
-		if s.Stream.ExactFloat32Sum() {
-			fastPair = floatSumPair
-		}
-		take(generalPair, head)
-		take(fastPair, task.count&^(perCell-1))
-	}
-	take(generalPair, task.count)
-	return list
+	task.columns = uint32(task.mostColumns())
+	task.blocks = task.columns * uint32(task.rows)
+	return []Launch{{kernel: kernel, task: task}}
 }
 
-// launchOf sizes the grid for a task: a thread for each cell, up to a limit.
-func launchOf(kernel int, task Task) Launch {
-	// So many blocks fill any GPU many times over. Each thread then strides on through the task.
-	const blockThreads, mostBlocks = 256, 1 << 14
-	rowBytes := task.count * int64(task.stream.Size)
-	gridY := min(task.rows, mostBlocks)
-	gridX := min(rowBytes/(cellBytes*blockThreads)+1, mostBlocks/gridY)
-	return Launch{Kernel: kernel, GridX: int(gridX), GridY: int(gridY), Block: blockThreads, Task: task}
+// mostColumns is enough columns for any of the task's rows, as column_of in kernels.cu numbers them.
+func (t Task) mostColumns() uint64 {
+	const tileLines = pattern.TileBytes / pattern.LineBytes
+	size := uint64(t.stream.Size)
+	// spanned cuts the stream into stretches of so many bytes, and counts those that a row meets.
+	spanned := func(bytes uint64) uint64 {
+		start := uint64(t.first) * size % bytes
+		if t.rows > 1 {
+			start = bytes - 1 // the worst case
+		}
+		return (start+uint64(t.count)*size-1)/bytes + 1
+	}
+	if lines := spanned(pattern.LineBytes); lines <= tileLines {
+		return lines
+	}
+	return tileLines * spanned(pattern.Repeats*pattern.TileBytes)
 }

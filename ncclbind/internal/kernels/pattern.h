@@ -1,5 +1,5 @@
-// The validation pattern, as the GPU computes it. bench/pattern/value.go is its
-// twin and explains each step; a test holds the two to the same bits.
+// The validation pattern, as the GPU computes it. bench/pattern's value.go and tile.go are its
+// twins and explain each step; a test holds them to the same bits.
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -8,6 +8,10 @@ typedef unsigned long long u64;
 enum { RAW, WRAP_SUM, BOUNDED_SUM, PRODUCT, EXTREME, ORDER_DEPENDENT };
 enum { UNSIGNED, SIGNED, FLOAT };
 enum { RESULT = -1 };
+
+// The shape of a tile, and how often a stream repeats it.
+enum { WORD_BYTES = 8, LINE_WORDS = 512, TILE_LINES = 256, REPEATS = 256 };
+enum { LINE_BYTES = WORD_BYTES * LINE_WORDS, TILE_BYTES = LINE_BYTES * TILE_LINES };
 
 // Laid out like pattern.Stream.
 struct stream {
@@ -37,6 +41,14 @@ INLINE u32 below(u32 random, u32 n) { return (u32)((u64)random * n >> 32); }
 
 // mask_of has all of an element's bits set.
 INLINE u64 mask_of(const struct stream *s) { return ~0ull >> (64 - 8 * s->size); }
+
+// lowest_bits_of has the lowest bit of each element of a word.
+INLINE u64 lowest_bits_of(const struct stream *s) {
+  return s->size == 1 ? 0x0101010101010101 : s->size == 2 ? 0x0001000100010001 : s->size == 4 ? 0x100000001 : 1;
+}
+
+// elements_in divides a number of bytes by the size of an element, which is 1, 2, 4 or 8.
+INLINE u64 elements_in(const struct stream *s, u64 bytes) { return bytes >> (s->size / 2 - s->size / 8); }
 
 // encode gives the bits of a float: value times the stream's factor and a scale of 1, 2, 4 or 8, with either sign, that
 // the hash picks.
@@ -104,8 +116,8 @@ INLINE u64 order_dependent(const struct stream *s, u64 random) {
 // digest is what one element adds to the hash of a sequence.
 INLINE u64 digest(u64 position, u64 bits) { return mix64((position + 1) * 0x9e3779b97f4a7c15ull + bits); }
 
-// element gives the bits of the stream's element i. Each element has a leading rank, and place is the distance of the
-// stream's rank from it.
+// element computes the bits of element i, in a tile's first repeat. Each element has a leading rank, and place is the
+// distance of the stream's rank from it.
 INLINE u64 element(const struct stream *s, u64 i) {
   u64 spread = i * 0x9e3779b97f4a7c15ull + s->seed;
   u32 hash = mix32((u32)(spread >> 32));
@@ -119,6 +131,22 @@ INLINE u64 element(const struct stream *s, u64 i) {
   case ORDER_DEPENDENT: return order_dependent(s, mix64(spread));
   }
   return s->size == 8 ? mix64(spread) : hash >> (32 - 8 * s->size);
+}
+
+// repeat_of tells which repeat of its tile a line of the stream belongs to.
+INLINE u32 repeat_of(u64 line) { return (u32)line / TILE_LINES % REPEATS; }
+
+// source_word tells which word of a tile's line stands at a place of that line in a repeat.
+INLINE u32 source_word(const struct stream *s, u32 repeat, u32 place) {
+  return (place + repeat * (2 * place + ((u32)s->seed | 1))) % LINE_WORDS;
+}
+
+// tile_word computes a word of the tile's line that a line of the stream repeats.
+INLINE u64 tile_word(const struct stream *s, u64 line, u32 word) {
+  u64 i = elements_in(s, (line - repeat_of(line) * TILE_LINES) * LINE_BYTES + word * WORD_BYTES), bits = 0;
+  PRAGMA(unroll 1)
+  for (u32 byte = 0; byte < WORD_BYTES; byte += s->size) bits |= element(s, i++) << 8 * byte;
+  return bits;
 }
 
 // accepts reports whether got is a right value for an element that should be want.

@@ -279,13 +279,12 @@ typedef struct {
   char *ptx;
 } module;
 
-// A kernel is a function of kernels.cu, compiled for the CPU, which takes either a task or a bundle. Or else it is a
-// built-in kernel of direct.c.
+// A kernel is a function of kernels.cu, compiled for the CPU. Or else it is a built-in kernel of direct.c.
 typedef struct {
   context *owner;
   void *built_in;
   int registers, holds_up, crowds;
-  void (*run)(struct task), (*run_bundle)(struct bundle);
+  void (*run)(struct bundle);
 } kernel;
 
 static int is_cubin(const char *image) { return !strncmp(image, "\177ELF", 4); }
@@ -307,17 +306,9 @@ int cuModuleGetFunction(kernel **k, module *m, const char *name) {
   (*k)->holds_up = !strcmp(name, "hold_up");
   (*k)->crowds = !strcmp(name, "crowd");
   if ((*k)->built_in || (*k)->holds_up || (*k)->crowds) return 0;
-#define OFFER(function) \
-  if (!strcmp(name, #function)) (*k)->run = function
-  OFFER(fill);
-  OFFER(check);
-  OFFER(fill_float_sum);
-  OFFER(check_float_sum);
-  OFFER(fill_quads);
-  OFFER(check_quads);
-  if (!strcmp(name, "fill_bundle")) (*k)->run_bundle = fill_bundle;
-  if (!strcmp(name, "check_bundle")) (*k)->run_bundle = check_bundle;
-  return (*k)->run || (*k)->run_bundle ? 0 : INVALID_VALUE;
+  if (!strcmp(name, "fill")) (*k)->run = fill;
+  if (!strcmp(name, "check")) (*k)->run = check;
+  return (*k)->run ? 0 : INVALID_VALUE;
 }
 
 int cuFuncGetAttribute(int *value, int which, kernel *k) {
@@ -349,14 +340,10 @@ int cuLaunchKernel(kernel *k, unsigned grid_x, unsigned grid_y, unsigned grid_z,
     if (k->crowds) stub_crowd(current->device);
     return stub_stream(s, current)->owner == current ? 0 : INVALID_CONTEXT;
   }
-  for (LAYER = grid_z; LAYER--;) { // backwards, as layers have no order
-    struct task *t = (struct task *)args[0] + LAYER;
+  struct bundle *b = args[0];
+  for (struct task *t = b->tasks; t < b->tasks + BUNDLE_TASKS && t->blocks; t++) {
     REQUIRE_CURRENT(s, t->address, t->count * t->rows * t->stream.size);
-    if (k->run) {
-      k->run(*t);
-    } else {
-      k->run_bundle(*(struct bundle *)args[0]);
-    }
   }
+  for (BLOCK = grid_x; BLOCK--;) k->run(*b); // backwards, as blocks have no order
   return 0;
 }
