@@ -16,8 +16,8 @@ import (
 const (
 	// mostInBurst bounds a burst's operations.
 	mostInBurst = 8
-	// From largeBytes on, seven steps in eight take NCCL's own choice of algorithm. The other algorithms are so much
-	// slower there that they would take most of the time from what jobs really run.
+	// From largeBytes on, seven steps in eight take NCCL's own choice of algorithm, and seven operations in eight are
+	// aligned. The others are so much slower there that they would take most of the time from what jobs really run.
 	largeBytes = 8 << 20
 	// One burst in graphEvery is a CUDA graph, for which the queue must run empty.
 	graphEvery = 32
@@ -211,10 +211,7 @@ func onceIn(random *rand.Rand, n int) bool { return random.IntN(n) == 0 }
 // drawSteps draws from two to mostInBurst operations, as far as they fit in the buffers side by side. A quarter of
 // them join the NCCL group of the one before.
 func (m *mix) drawSteps(random *rand.Rand) (steps []step) {
-	const (
-		alignment     = 512 // bytes
-		mostOutOfLine = 32  // elements
-	)
+	const alignment = 512 // bytes
 	canGroup := m.session.Lacks(backend.AggregatedSends) == ""
 	room := m.session.BufferBytes()
 	var used int64
@@ -230,11 +227,8 @@ func (m *mix) drawSteps(random *rand.Rand) (steps []step) {
 		if used+request.Bytes+bench.Margin > room {
 			break
 		}
-		request.At = [2]int64{used, used}
-		if onceIn(random, 2) {
-			for buffer := range request.At {
-				request.At[buffer] += random.Int64N(mostOutOfLine) * request.Type.Size
-			}
+		for buffer, elements := range drawOutOfLine(random, request.Bytes) {
+			request.At[buffer] = used + elements*request.Type.Size
 		}
 		used += (request.Bytes + bench.Margin) &^ (alignment - 1)
 		if !joins {
@@ -246,6 +240,19 @@ func (m *mix) drawSteps(random *rand.Rand) (steps []step) {
 		last.requests = append(last.requests, request)
 	}
 	return steps
+}
+
+// drawOutOfLine draws by how many elements an operation of some bytes starts out of line, in each buffer. Half of the
+// operations do, and a large one only if its input's draw is in the first quarter of the range.
+func drawOutOfLine(random *rand.Rand, bytes int64) (elements [2]int64) {
+	const most = 32
+	if onceIn(random, 2) {
+		elements = [2]int64{random.Int64N(most), random.Int64N(most)}
+	}
+	if bytes >= largeBytes && elements[backend.Input] >= most/4 {
+		return [2]int64{}
+	}
+	return elements
 }
 
 // drawKind makes each collective as likely as any other. Half of the draws are among the kinds that jobs use most.
