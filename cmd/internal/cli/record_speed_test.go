@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"ncclbench/ncclbind/stubs"
+	"ncclbench/ncclbind/plugin/recorder"
 	"ncclbench/results/stats"
 	"ncclbench/results/trace/recording"
 )
@@ -27,11 +27,13 @@ type profiler struct {
 // profilers begins with no plugin. It comes twice, so that the second shows the noise. Inspector is there if
 // NCCLBENCH_TEST_INSPECTOR names its library.
 func profilers(b *testing.B) []profiler {
-	plugin := filepath.Join(b.TempDir(), "recorder.so")
-	sources, _ := filepath.Glob("../../../ncclbind/plugin/recorder/src/*.c")
-	flags := []string{"-shared", "-fPIC", "-O2", "-pthread", "-Wl,-z,nodelete", "-o", plugin}
-	if said, err := stubs.Compile(slices.Concat(flags, sources, []string{"-ldl"})...).CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, said)
+	plugin := filepath.Join(b.TempDir(), recorder.File)
+	library, err := recorder.Plugin.Contents()
+	if err == nil {
+		err = os.WriteFile(plugin, library, 0o644)
+	}
+	if err != nil {
+		b.Fatal(err)
 	}
 	none := []string{"NCCL_PROFILER_PLUGIN=none"}
 	all := []profiler{{name: "none", env: none}, {name: "none-again", env: none}}
@@ -129,7 +131,8 @@ type trainer struct {
 }
 
 func startTrainer(b *testing.B, p profiler, rank int, store string) trainer {
-	cmd := exec.Command("python3", "testdata/training_step.py", fmt.Sprint(rank), store)
+	// All the ranks are killed together, just before the clean-up.
+	cmd := exec.CommandContext(b.Context(), "python3", "testdata/training_step.py", fmt.Sprint(rank), store)
 	// NCCL lets two ranks share a GPU if it takes them for different hosts.
 	cmd.Env = slices.Concat(os.Environ(), p.env, []string{fmt.Sprint("NCCL_HOSTID=host", rank), "NCCL_SOCKET_IFNAME=lo"})
 	cmd.Stderr = os.Stderr
@@ -138,10 +141,7 @@ func startTrainer(b *testing.B, p profiler, rank int, store string) trainer {
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)
 	}
-	b.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
+	b.Cleanup(func() { _ = cmd.Wait() })
 	return trainer{orders, bufio.NewReader(times)}
 }
 

@@ -2,7 +2,9 @@ package recording_test
 
 import (
 	"bytes"
+	"io"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -64,5 +66,63 @@ func TestWhatIsWrittenIsRead(t *testing.T) {
 	want.Ops = nil
 	if err != nil || !reflect.DeepEqual(state, want) || state.Waited() != time.Minute {
 		t.Errorf("the state is %+v, %v; want %+v", state, err, want)
+	}
+}
+
+// A countingReader counts the bytes that are read, and not those that are skipped.
+type countingReader struct {
+	io.ReadSeeker
+	count int
+}
+
+func (c *countingReader) Read(into []byte) (int, error) {
+	count, err := c.ReadSeeker.Read(into)
+	c.count += count
+	return count, err
+}
+
+func TestOnlyTheLatestAndTheOpenAreRead(t *testing.T) {
+	// The ring's end falls before, within and after the operations that are read.
+	for _, earlier := range []int64{0, 3, 500} {
+		written := hung(999)
+		written.Lost.Operations = earlier
+		file := recordingtest.Encode(written)
+		seeking := &countingReader{ReadSeeker: bytes.NewReader(file)}
+		for _, from := range []io.Reader{seeking, io.MultiReader(bytes.NewReader(file))} {
+			r, err := recording.Read(from, 10)
+			if err != nil || !slices.EqualFunc(r.Ops, written.Ops[990:], alike) || !r.Lost.Earlier ||
+				r.Lost.Operations != earlier+990 {
+				t.Fatalf("after %d: read %+v, %v", earlier, r, err)
+			}
+		}
+		if seeking.count > 4096 {
+			t.Errorf("it read %d bytes", seeking.count)
+		}
+	}
+
+	written := hung(99)
+	other := &recording.Comm{Size: 2, Created: 2}
+	written.Comms = append(written.Comms, other)
+	written.Ops[5].Comm, written.Ops[5].Stage = other, recording.Connecting
+	if r := read(t, recordingtest.Encode(written), 10); len(r.Ops) != 11 || r.Comms[1].Oldest != &r.Ops[0] {
+		t.Errorf("it has %d operations, and the oldest open one is %+v", len(r.Ops), r.Comms[1].Oldest)
+	}
+}
+
+func TestTimesOfALaterKernelAreDropped(t *testing.T) {
+	written := hung(5)
+	written.Ops[1].GPUStart = written.Ops[4].GPUStart
+	for i, op := range read(t, recordingtest.Encode(written), recording.All).Ops[:5] {
+		if (op.GPUTime == 0) != (i == 1) {
+			t.Errorf("operation %d took %v", i, op.GPUTime)
+		}
+	}
+}
+
+func TestNamesCannotSteerATerminal(t *testing.T) {
+	written := hung(0)
+	written.Host, written.Comms[0].Name = "node\x1b[2J", "a\nb"
+	if r := read(t, recordingtest.Encode(written), 0); r.Host != "node?[2J" || r.Comms[0].Name != "a?b" {
+		t.Errorf("the names are %q and %q", r.Host, r.Comms[0].Name)
 	}
 }

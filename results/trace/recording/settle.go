@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"ncclbench/results/trace/recording/internal/layout"
 )
 
 // abortTakes is the longest that an abort is taken to need, from ending the kernels to closing the communicator.
@@ -137,6 +139,9 @@ func (c *comm) includeTransfer(op *Op, isNew bool) {
 	}
 	link := Link{Peer: op.Peer, Send: op.Verb == "send"}
 	at, found := slices.BinarySearchFunc(c.Links, link, compareLinks)
+	if !found && len(c.Links) >= layout.MostLinks {
+		return
+	}
 	if !found {
 		c.Links = slices.Insert(c.Links, at, link)
 	}

@@ -146,7 +146,7 @@ void *nb_plan(recorder *r, comm *c, bool is_transfer, const nccl_event *e) {
   SET(o->channels, plan.channels);
   nb_write_part(r, number, offsetof(file_slot, plan), &plan, sizeof plan);
   if (!call.replay) {
-    SET(c->planned_group, GET(o->group));
+    SET(c->planned_group, GET(slot_of(r, number)->call.group));
   }
   return handle_of(r, OPERATION, number);
 }

@@ -40,11 +40,11 @@ enum { BLOCK_SLOTS = 16 };
 
 enum { CALLED, CONNECTING, LAUNCHING, LAUNCHED, RUNNING, DONE };
 
-// An op is what is kept in memory of the operation in one slot.
+// An op is what is kept in memory of the operation in one slot. It fills one cache line.
 typedef struct {
-  uint64_t number;   // NO_OP while the slot is being taken, or was never used
-  uint64_t previous; // the call before it in the same group and communicator, or NO_OP
-  uint64_t group, kernel, gpu_start, gpu_end;
+  _Alignas(64) uint64_t number; // NO_OP if the slot was never used
+  uint64_t previous;            // the call before it in the same group and communicator, or NO_OP
+  uint64_t kernel, gpu_start, gpu_end;
   uint64_t finishes; // what its end makes of its communicator's count of finished collectives
   uint32_t comm;
   uint16_t channels, channels_begun, channels_ended;
@@ -174,6 +174,8 @@ static inline uint64_t nanoseconds(clockid_t clock) {
 
 // now gives the time as the file has it. The kernel serves this clock without a system call.
 static inline uint64_t now(const recorder *r) { return nanoseconds(CLOCK_MONOTONIC) - r->epoch; }
+
+static inline file_slot *slot_of(const recorder *r, uint64_t number) { return &r->ring[number % r->header.slots]; }
 
 // this_thread tells threads apart without a system call. A pthread_t would not do: that of a thread which has ended
 // goes to the next new one.

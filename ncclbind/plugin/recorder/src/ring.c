@@ -5,6 +5,8 @@
 // A communicator keeps at most this part of the ring.
 enum { KEPT_SHARE = 16 };
 
+enum { PREFETCH_AHEAD = 2 };
+
 // The number of an op whose slot is being taken by some thread.
 #define BEING_TAKEN (NO_OP - 1)
 
@@ -54,7 +56,8 @@ bool nb_is_open(const op *o, uint64_t ended_kernels) {
 
 // keep reports whether the ring must pass over an operation. Those that the ring comes to first are the oldest.
 static bool keep(recorder *r, op *o) {
-  comm *c = comm_of(r, GET(o->comm));
+  // Most operations are settled without the communicator's counts, which are in another thread's cache.
+  comm *c = nb_is_open(o, 0) ? comm_of(r, GET(o->comm)) : NULL;
   if (!c || GET(c->closed) || !nb_is_open(o, ended_kernels(c))) {
     return false;
   }
@@ -84,13 +87,23 @@ static uint64_t take_slot(recorder *r) {
   }
 }
 
+// prefetch brings a slot into the cache, which it has left since the last lap.
+static void prefetch(recorder *r, uint64_t number) {
+  file_slot *slot = slot_of(r, number);
+  __builtin_prefetch(&r->ops[slot - r->ring], 1);
+  __builtin_prefetch(&slot->call, 1);
+  __builtin_prefetch(&slot->connecting, 1);
+  __builtin_prefetch(&slot->plan, 1);
+}
+
 // nb_add_op puts a call in the ring, and gives its number. A call whose group is NO_OP begins one with that number.
 uint64_t nb_add_op(recorder *r, call_part *call, uint64_t previous) {
   uint64_t number = take_slot(r);
+  prefetch(r, number + PREFETCH_AHEAD);
   if (call->group == NO_OP) {
     call->group = number;
   }
-  op fresh = {.previous = previous, .group = call->group, .gpu_start = UINT64_MAX, .comm = call->comm};
+  op fresh = {.previous = previous, .gpu_start = UINT64_MAX, .comm = call->comm};
   fresh.followed = call->blind == FOLLOWED && !call->captured;
   if (call->seq != NO_SEQ && !call->replay) {
     fresh.finishes = call->seq + 1;

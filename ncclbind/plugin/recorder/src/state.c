@@ -36,7 +36,8 @@ static uint64_t walk(recorder *r, uint64_t first, survey surveys[MOST_COMMS]) {
       continue;
     }
     // A call that is launched with no plan, while a later one has its plan, will never get one.
-    if (!GET(o->planned) && GET(o->stage) == LAUNCHED && GET(o->group) < GET(c->planned_group)) {
+    bool awaits_plan = !GET(o->planned) && GET(o->stage) == LAUNCHED;
+    if (awaits_plan && GET(slot_of(r, number)->call.group) < GET(c->planned_group)) {
       nb_hide(r, o, number);
       continue;
     }
@@ -99,7 +100,7 @@ static void fill_comm(recorder *r, comm *c, const survey *s, file_comm *entry) {
   memcpy(entry->name, c->name, sizeof entry->name);
   if (s->oldest != NO_OP) {
     entry->oldest_number = s->oldest;
-    copy_words(&entry->oldest, &r->ring[s->oldest % r->header.slots], sizeof(file_slot));
+    copy_words(&entry->oldest, slot_of(r, s->oldest), sizeof(file_slot));
   }
 }
 

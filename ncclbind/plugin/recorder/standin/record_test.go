@@ -115,6 +115,7 @@ func TestWhatEachHangLeaves(t *testing.T) {
 			"all_reduce 1029 #5 done replay 3"},
 		{"fault=silent network=1", "all_reduce 1034 #10 running on-network waited 0/1/0",
 			"all_reduce 1034 #10 running on-network waited 0/1/0 0/0/1"},
+		{"fault=absent partial=9", waiting, before},
 		// NCCL reports the end of these too soon. Only the network shows that they have not ended.
 		{"fault=absent tree=1", "all_reduce 1034 #10 done unproven", before + " unproven"},
 		{"fault=absent transfers=1 at=9", "recv 1033 #4 done unproven", "all_reduce 1032 #4 done"},
@@ -140,6 +141,8 @@ func TestKernelEventsAreUsedOnlyWhereTheyAreRight(t *testing.T) {
 	for job, want := range map[string]recording.Blindness{
 		calls:                     recording.LevelCalls,
 		"graph=4 plain=10":        recording.AfterCapture,
+		"override=3":              recording.Overridden,
+		"partial=3":               recording.Followed,
 		"hidden=10":               recording.Hidden,
 		"hidden=5":                recording.Followed,
 		"broadcast=3 interface=5": recording.Followed,
@@ -194,6 +197,14 @@ func TestKernelEventsEndAtTheFirstCapture(t *testing.T) {
 		if replayed[4] < c.first || replayed[4] > c.first*len(r.Comms) || replayed[5] != c.second ||
 			!strings.Contains(job.said, c.says) || strings.Count(job.said, "\n") != min(len(c.says), 1) {
 			t.Errorf("%s: the replays seen are %v, and it said %q", c.job, replayed, job.said)
+		}
+	}
+}
+
+func TestGraphsSpoilTheCountsOfInterface4WithoutKernelEvents(t *testing.T) {
+	for job, want := range map[string]bool{calls: false, "graph=4": false, "graph=4 " + calls: true} {
+		if c := play(t, "ranks=2 interface=4 "+job).ranks[0].Comms[0]; c.Miscounted != want {
+			t.Errorf("%s: the communicator is %+v", job, c)
 		}
 	}
 }

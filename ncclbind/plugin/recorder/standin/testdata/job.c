@@ -16,6 +16,8 @@
 //   tree=0         1 has the all-reduces use a tree
 //   broadcast=-1   this operation is a broadcast from rank 0
 //   hidden=-1      this one shows nothing after its call, as a symmetric kernel does
+//   partial=-1     NCCL loses the events of one of this one's channels
+//   override=-1    before this one, something else switches kernel events off
 //   graph=-1       this one and the next are captured; they and all later ones are replays of the two graphs in turn
 //   plain=-1       this one is a plain call all the same
 //   nonblocking=0  1 has another thread launch, after the call has returned
@@ -32,8 +34,8 @@
 //   pause       calls it ms=20 late              late        calls it and every later one ms late
 //   slowlink    takes ms longer for each send from then on (network=1)
 //
-// Once a rank is stuck, it finishes meanwhile=0 operations on a communicator of its own, and its clock jumps by waited=0
-// seconds. After hold=100 ms, or never if that is -1, it is killed with SIGKILL; with abort=1 it aborts its
+// Once a rank is stuck, it finishes meanwhile=0 operations on a communicator of its own, and its clock jumps by
+// waited=0 seconds. After hold=100 ms, or never if that is -1, it is killed with SIGKILL; with abort=1 it aborts its
 // communicator and exits with 1. The parent exits with 1 if any child failed.
 #include "job.h"
 #include <dlfcn.h>
@@ -51,7 +53,7 @@
 
 arguments job = {.interface = 5, .ranks = 4, .rank = -1, .hash = 4660, .comms = 1, .ops = 20, .count = 1024,
                  .broadcast = -1, .graph = -1, .hidden = -1, .self = -1, .culprit = 1, .at = 10, .ms = 20, .hold = 100,
-                 .plain = -1, .fault = ""};
+                 .plain = -1, .partial = -1, .override = -1, .fault = ""};
 meeting *shared;
 
 static _Atomic long clock_jump; // in seconds
@@ -238,12 +240,13 @@ static bool parse(char *argument) {
   const struct {
     const char *name;
     long *value;
-  } numbers[] = {NUMBER(interface), NUMBER(ranks),   NUMBER(rank),        NUMBER(threads),   NUMBER(per_host),
-                 NUMBER(hash),      NUMBER(comms),   NUMBER(ops),         NUMBER(count),     NUMBER(every),
-                 NUMBER(ahead),     NUMBER(network), NUMBER(transfers),   NUMBER(broadcast), NUMBER(graph),
-                 NUMBER(hidden),    NUMBER(relay),   NUMBER(nonblocking), NUMBER(fork),      NUMBER(culprit),
-                 NUMBER(at),        NUMBER(ms),      NUMBER(waited),      NUMBER(hold),      NUMBER(abort),
-                 NUMBER(self),      NUMBER(tree),    NUMBER(plain),       NUMBER(meanwhile)};
+  } numbers[] = {
+      NUMBER(interface), NUMBER(ranks), NUMBER(rank), NUMBER(threads), NUMBER(per_host), NUMBER(hash), NUMBER(comms),
+      NUMBER(ops), NUMBER(count), NUMBER(every), NUMBER(ahead), NUMBER(network), NUMBER(transfers), NUMBER(self),
+      NUMBER(tree), NUMBER(broadcast), NUMBER(hidden), NUMBER(partial), NUMBER(override), NUMBER(graph),
+      NUMBER(plain), NUMBER(nonblocking), NUMBER(relay), NUMBER(fork), NUMBER(culprit), NUMBER(at), NUMBER(ms),
+      NUMBER(meanwhile), NUMBER(waited), NUMBER(hold), NUMBER(abort),
+  };
   const char *name = strsep(&argument, "=");
   if (argument && strcmp(name, "meet") == 0) {
     job.meet = argument;
@@ -272,7 +275,8 @@ int main(int count, char **words) {
     }
   }
   int file = job.meet ? open(job.meet, O_RDWR | O_CREAT, 0666) : -1;
-  bool fits = job.ranks >= 1 && job.ranks <= MOST_RANKS && job.interface >= 1 && job.interface <= 7 && job.ahead < QUEUE;
+  bool fits = job.ranks >= 1 && job.ranks <= MOST_RANKS && job.ahead < QUEUE;
+  fits = fits && job.interface >= 1 && job.interface <= 7;
   if (!fits || (job.meet && ftruncate(file, sizeof *shared) != 0) || (job.rank >= 0 && job.ranks > 1 && !job.meet)) {
     fprintf(stderr, "standin-job: bad ranks, interface, ahead or meet\n");
     return 2;

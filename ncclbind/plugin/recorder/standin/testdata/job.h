@@ -8,8 +8,9 @@ enum { MOST_RANKS = 64, QUEUE = 64 };
 
 // The arguments, which job.c describes.
 typedef struct {
-  long interface, ranks, rank, threads, per_host, hash, comms, ops, count, every, ahead, network, transfers, broadcast,
-      graph, plain, tree, self, hidden, nonblocking, relay, fork, culprit, at, ms, waited, hold, abort, meanwhile;
+  long interface, ranks, rank, threads, per_host, hash, comms, ops, count, every, ahead, network, transfers, self,
+      tree, broadcast, hidden, partial, override, graph, plain, nonblocking, relay, fork, culprit, at, ms, meanwhile,
+      waited, hold, abort;
   const char *fault, *meet;
 } arguments;
 extern arguments job;

@@ -186,7 +186,7 @@ static uint64_t gpu_time(const rank *r) {
 }
 
 static void begin_channels(rank *r, const kernel *k, void *channels[2 * CHANNELS]) {
-  for (int i = 0; i < k->count * CHANNELS; i++) {
+  for (int i = 0; i < k->count * CHANNELS - (k->number == job.partial); i++) {
     nccl_event e = {.channel = {(uint8_t)(i % CHANNELS), gpu_time(r)}};
     channels[i] = start(r->context, EVENT_CHANNEL, k->tasks[i / CHANNELS].planned, e);
   }
@@ -292,6 +292,9 @@ void call(rank *r, kernel *k) {
   const char *merging = getenv("NCCL_ALLGATHERV_ENABLE");
   if (job.interface >= 6 && strcmp(k->tasks[0].verb, "Broadcast") == 0 && !(merging && strcmp(merging, "0") == 0)) {
     k->tasks[0].silent = true;
+  }
+  if (k->number == job.override) {
+    __atomic_fetch_and(&mask, ~EVENT_CHANNEL, __ATOMIC_RELAXED);
   }
   k->mask = __atomic_load_n(&mask, __ATOMIC_RELAXED);
   launch_job l = {r, k, k->mask ? start(r->context, EVENT_GROUP, NULL, (nccl_event){0}) : NULL};
