@@ -47,7 +47,8 @@ func TestAFullDiskLeavesNothing(t *testing.T) {
 	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -f 100 && exec "$@"`, "sh"}, cmd.Args...)
 	said, err := cmd.CombinedOutput()
 	left, _ := os.ReadDir(folder)
-	if err != nil || len(left) > 0 || strings.Count(string(said), "\n") != 1 || !strings.Contains(string(said), "too large") {
+	saysWhy := strings.Count(string(said), "\n") == 1 && strings.Contains(string(said), "too large")
+	if err != nil || len(left) > 0 || !saysWhy {
 		t.Errorf("the job ended with %v, said %q and left %v", err, said, left)
 	}
 }

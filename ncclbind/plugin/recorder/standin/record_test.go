@@ -242,7 +242,8 @@ func TestAHungOperationOutlastsTheRing(t *testing.T) {
 
 func TestClosedCommunicatorsMakeRoom(t *testing.T) {
 	r := play(t, "ranks=1 comms=1030").ranks[0]
-	if last := r.Comms[len(r.Comms)-1]; len(r.Comms) != 1024 || r.Lost.Comms != 6 || last.Hash != 4660 || last.Finished != 20 {
+	last := r.Comms[len(r.Comms)-1]
+	if len(r.Comms) != 1024 || r.Lost.Comms != 6 || last.Hash != 4660 || last.Finished != 20 {
 		t.Errorf("it has %d communicators, lost %+v, and the last is %+v", len(r.Comms), r.Lost, last)
 	}
 }

@@ -24,7 +24,8 @@ const (
 // Build compiles the job and the plugin into dir, with any further flags for the compiler.
 func Build(dir string, flags ...string) error {
 	// The go command knows where the sources are. Under -trimpath the program itself does not.
-	listed, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", "ncclbench/ncclbind/plugin/recorder/standin").Output()
+	const self = "ncclbench/ncclbind/plugin/recorder/standin"
+	listed, err := exec.Command("go", "list", "-find", "-f", "{{.Dir}}", self).Output()
 	if err != nil {
 		return fmt.Errorf("finding the stand-in job's sources with \"go list\": %w", err)
 	}
