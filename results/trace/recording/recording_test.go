@@ -18,7 +18,8 @@ func finished(comm *recording.Comm, seq int64) recording.Op {
 	return recording.Op{
 		Comm: comm, Verb: "all_reduce", Type: "float", Count: 256 + seq, Peer: recording.Unknown, Seq: seq, Group: seq,
 		Kernel: seq + 1, Stream: 7, Stage: recording.Done, At: [...]time.Duration{at, at + 1, at + 2, at + 3, at + 4, at + 5},
-		GPUStart: int64(at), GPUTime: 100 * time.Microsecond, Algorithm: "RING", Protocol: "LL128", Channels: 4, InPlace: true,
+		GPUStart: int64(at), GPUTime: 100 * time.Microsecond, Algorithm: "RING", Protocol: "LL128",
+		Channels: 4, InPlace: true,
 	}
 }
 
@@ -41,8 +42,8 @@ func hung(operations int64) *recording.Recording {
 	comm.Collectives, comm.Finished, comm.LastCall, comm.Progress = operations, operations, send.At[0], send.Since()
 	comm.Oldest, comm.Waited = &r.Ops[operations], time.Minute
 	comm.Links = []recording.Link{{
-		Peer: 2, Send: true, Calls: 1, Steps: 2, Bytes: 3, Wire: 4, Busy: 5, PeerWait: 6, Stalled: 3, ForGPU: 7, ForPeer: 8, OnWire: 9,
-		Changed: 10,
+		Peer: 2, Send: true, Calls: 1, Steps: 2, Bytes: 3, Wire: 4, Busy: 5, PeerWait: 6, Stalled: 3,
+		ForGPU: 7, ForPeer: 8, OnWire: 9, Changed: 10,
 	}}
 	return r
 }

@@ -41,8 +41,8 @@ func Encode(r *recording.Recording) []byte {
 	return slices.Concat(start, inOrder[wrapsAt:], inOrder[:wrapsAt])
 }
 
-// SaveTail is like Save, for a ring of the default size of which r.Ops are the last few operations. The rest of the ring
-// is a hole, so that many thousand files fit on a disk.
+// SaveTail is like Save, for a ring of the default size of which r.Ops are the last few operations. The rest of the
+// ring is a hole, so that many thousand files fit on a disk.
 func SaveTail(folder string, r *recording.Recording) error {
 	const slots = recording.DefaultOperations
 	start, inOrder := encodeParts(r, slots)
