@@ -205,6 +205,7 @@ int cuMemsetD8Async(void *at, unsigned char value, size_t bytes, stream *s) {
 
 int cuMemcpyDtoH_v2(void *to, void *from, size_t bytes) {
   REQUIRE_CURRENT(NULL, from, bytes);
+  stub_host_reads(current->device);
   memcpy(to, from, bytes);
   return 0;
 }

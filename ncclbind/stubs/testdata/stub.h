@@ -60,6 +60,8 @@ int stub_kernel_faulted(void);
 // stub_hold_up delays a device's next kernel, and stub_crowd the one that is waiting for its peers.
 void stub_hold_up(int device);
 void stub_crowd(int device);
+// stub_host_reads notes that the host has copied from a device.
+void stub_host_reads(int device);
 
 // ---- clock.c
 
