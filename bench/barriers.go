@@ -39,8 +39,8 @@ func (s *sampler) inspectKernel(o operation, round int, plan checkPlan, found *f
 }
 
 // checkBarriers follows a round of validation, and adds what the checks show to found. It stops at the first check that
-// fails on any rank, since the later ones would fail for the same cause and suggest another. isWrong says that the round
-// itself has found wrong data in this process.
+// fails on any rank, since the later ones would fail for the same cause and suggest another. isWrong says that the
+// round itself has found wrong data in this process.
 func (s *sampler) checkBarriers(o operation, round int, isWrong bool, found *findings) error {
 	// The ranks take turns at being delayed.
 	turn := s.rows*int64(s.Config.Checks) + int64(round)
@@ -57,7 +57,7 @@ func (s *sampler) checkBarriers(o operation, round int, isWrong bool, found *fin
 		{results.BackToBackBatch, s.runBackToBack},
 	} {
 		s.enter("the checks of the kernel's barriers", o, backToBack, false)
-		anyWrong, err := Exchange(s.Job, isWrong, func(all []bool) (bool, error) { return slices.Contains(all, true), nil })
+		anyWrong, err := Exchange(s.Job, isWrong, anyTrue)
 		if err != nil || anyWrong {
 			return err
 		}
@@ -69,6 +69,8 @@ func (s *sampler) checkBarriers(o operation, round int, isWrong bool, found *fin
 	}
 	return s.fence()
 }
+
+func anyTrue(all []bool) (bool, error) { return slices.Contains(all, true), nil }
 
 // startLate has one rank fill its buffers long after the others have launched. Without an opening barrier they read
 // its old input, or write to an output that it then poisons. The results are checked only when all ranks are done.

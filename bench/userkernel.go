@@ -142,7 +142,8 @@ func joinKernelReports(reports []kernelReport) kernelReport {
 			return kernelReport{Unusable: fmt.Sprintf("the processes were given different kernels\n"+
 				"process 0 on %s has %s, and process %d on %s has %s\n"+
 				"give every host the same file, with the same headers of your own and the same NVCC_APPEND_FLAGS",
-				reports[0].Host, results.ShortDigest(joined.File.Digest), process, r.Host, results.ShortDigest(r.File.Digest))}
+				reports[0].Host, results.ShortDigest(joined.File.Digest),
+				process, r.Host, results.ShortDigest(r.File.Digest))}
 		}
 		maps.Copy(joined.File.Unfit, r.File.Unfit)
 		joined.File.Warning = cmp.Or(joined.File.Warning, r.File.Warning)

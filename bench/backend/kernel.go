@@ -18,7 +18,7 @@ const FromFile = "the user's"
 
 // A KernelFile is what a backend has found in the user's file.
 type KernelFile struct {
-	// Digest tells the kernel from any other. It does not depend on the host or on NCCL's version, unless the file does.
+	// Digest tells the kernel from any other. It is the same on every host.
 	Digest string
 	// Untyped is set if the kernel is the same function for every type.
 	Untyped bool

@@ -98,8 +98,8 @@ func explainFailure(f launcher.Failure) string {
 var kernelFault = regexp.MustCompile(`CUDA_ERROR_(ILLEGAL_ADDRESS|MISALIGNED_ADDRESS|ILLEGAL_INSTRUCTION|ASSERT|` +
 	`INVALID_ADDRESS_SPACE|INVALID_PC|HARDWARE_STACK_ERROR|LAUNCH_FAILED)`)
 
-// explainKernelFailure gives the account of a job in which the user's kernel faulted, or hung on all ranks. NCCL and the
-// links are then not the first suspects. It is empty for any other failure.
+// explainKernelFailure gives the account of a job in which the user's kernel faulted, or hung on all ranks. NCCL and
+// the links are then not the first suspects. It is empty for any other failure.
 func explainKernelFailure(f launcher.Failure, kernel bench.KernelPath) string {
 	i := slices.IndexFunc(f.Processes, func(p launcher.Process) bool { return p.Index == f.Cause })
 	if kernel == "" || i < 0 || f.Processes[i].Phase.Collective == "" {

@@ -127,5 +127,6 @@ func errSeveralKernels(names []string) error {
 
 func errSignature(name string) error {
 	return unusablef("its kernel %s does not take nccl-tests' seven arguments\nthey are %s:\n"+
-		"the input's window and offset, the output's, the count, the root, and the communicator by value", name, signature)
+		"the input's window and offset, the output's, the count, the root, and the communicator by value",
+		name, signature)
 }

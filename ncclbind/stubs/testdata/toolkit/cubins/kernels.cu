@@ -1,5 +1,5 @@
-// The source of the cubins in this folder, which compile.sh makes. The kernels are empty: tests read the cubins, and the
-// stand-in driver runs an all-reduce of its own for them. The structures have the sizes of NCCL 2.30.7's.
+// The source of the cubins in this folder, which compile.sh makes. The kernels are empty: tests read the cubins, and
+// the stand-in driver runs an all-reduce of its own for them. The structures have the sizes of NCCL 2.30.7's.
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,7 +17,8 @@ struct ncclDevCommRequirements {
 
 #define ARGUMENTS ncclWindow_t, size_t, ncclWindow_t, size_t, size_t, int, ncclDevComm
 #define REQUIRE(...) \
-  __device__ ncclDevCommRequirements devCommRequirements = {sizeof(ncclDevCommRequirements), 0xcafebeef, 23007, __VA_ARGS__}
+  __device__ ncclDevCommRequirements devCommRequirements = { \
+      sizeof(ncclDevCommRequirements), 0xcafebeef, 23007, __VA_ARGS__}
 
 #if defined(template_) || defined(compiled_)
 namespace mine {
