@@ -5,12 +5,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 
 	"ncclbench/results"
 	"ncclbench/results/answer"
 	"ncclbench/results/ingest"
+	"ncclbench/results/internal/lines"
 	"ncclbench/results/kinds"
 	"ncclbench/results/nccllog"
 )
@@ -65,25 +65,38 @@ func claimOfFile(group, name string, a *answer.Answer) answer.Claim {
 	return answer.Claim{Group: group, Subject: name, Outcome: a.Verdict().Outcome(), Evidence: name + ": " + a.Reason}
 }
 
-// printedVerdict captures the word of a line in which a command of ours gives its verdict, or locate a suspect. A
-// sentence must follow, since build tools print FAILED before a file's name.
-var printedVerdict = regexp.MustCompile(
-	`^(FAILED|REGRESSION|BROKEN|FAULTS|UNDECIDED|UNCHECKED|INCOMPLETE|suspect): \S+ \S+ \S`)
+// verdictWords start the lines in which a command of ours gives a bad or an open verdict, or locate a suspect.
+var verdictWords = []struct {
+	start   string
+	outcome answer.Outcome
+}{
+	{"FAILED: ", answer.Failed}, {"REGRESSION: ", answer.Failed}, {"BROKEN: ", answer.Failed},
+	{"FAULTS: ", answer.Failed}, {"suspect: ", answer.Failed},
+	{"UNDECIDED: ", answer.NotJudged}, {"UNCHECKED: ", answer.NotJudged}, {"INCOMPLETE: ", answer.NotJudged},
+}
+
+// printedVerdict reads the verdict of a line, which may have a launcher's prefix. A sentence must follow the word,
+// since build tools print FAILED before a file's name.
+func printedVerdict(line nccllog.Line) (outcome answer.Outcome, isVerdict bool) {
+	const fewestWords = 3
+	if line.PID != 0 || !strings.Contains(line.Text, ": ") {
+		return outcome, false
+	}
+	for _, word := range verdictWords {
+		prefix, reason, found := strings.Cut(line.Text, word.start)
+		if found && lines.TrimLabels(prefix) == "" && len(strings.Fields(reason)) >= fewestWords {
+			return word.outcome, true
+		}
+	}
+	return outcome, false
+}
 
 // watch passes a line on to the traces, and keeps it if it is the first printed verdict of its outcome.
 func (r *jobReader) watch(line nccllog.Line) {
 	r.set.Line(line)
-	const longestWord = len("INCOMPLETE:")
-	if !strings.Contains(line.Text[:min(len(line.Text), longestWord)], ":") {
+	outcome, isVerdict := printedVerdict(line)
+	if !isVerdict {
 		return
-	}
-	found := printedVerdict.FindStringSubmatch(line.Text)
-	if found == nil {
-		return
-	}
-	outcome := answer.Verdict(found[1]).Outcome()
-	if outcome != answer.NotJudged {
-		outcome = answer.Failed
 	}
 	for _, claim := range r.recorded {
 		if claim.Group == printed && claim.Outcome == outcome {
