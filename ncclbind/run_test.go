@@ -25,7 +25,7 @@ func TestBatchesOnTheStandIns(t *testing.T) {
 		}
 	})
 	t.Run("an unknown verb fails", func(t *testing.T) {
-		if _, err := g.Run(batchOf(backend.Wait+1, 1)); err == nil || !strings.Contains(err.Error(), "does not know") {
+		if _, err := g.Run(batchOf(backend.Launch+1, 1)); err == nil || !strings.Contains(err.Error(), "does not know") {
 			t.Errorf("got %v", err)
 		}
 	})
