@@ -21,6 +21,7 @@ import (
 	"ncclbench/bench"
 	"ncclbench/bench/experiment"
 	"ncclbench/bench/experiment/worker"
+	"ncclbench/bench/replay"
 	"ncclbench/bench/run"
 	"ncclbench/bench/tune/tuned"
 	"ncclbench/launcher"
@@ -134,6 +135,12 @@ func (t *Tuning) checkSweep() error {
 func (t *Tuning) Run(p *run.Process) (*answer.Answer, error) {
 	t.process = p
 	t.began = time.Now()
+	// Only process 0 has read the step.
+	if played, isStep := t.subject.Workload.(*replay.Replay); isStep && played.Step != nil {
+		for _, note := range played.Step.Notes {
+			t.outcome.addNote(note)
+		}
+	}
 	if err := t.prepare(); err != nil {
 		return nil, err
 	}

@@ -67,7 +67,18 @@ func batchesOf(ops []Op) []batch {
 func executedBatches(ops []Op, hidesReplays bool) []batch {
 	// A program's calls run ahead of the replays of its graphs, so only the kernels' times give the order of both.
 	goesByKernels := !hidesReplays && slices.ContainsFunc(ops, func(op Op) bool { return op.Replayed })
-	batches := slices.DeleteFunc(batchesOf(ops), func(b batch) bool {
+	// NCCL drops a send to oneself that is in place, and never names its peer.
+	isDropped := func(op Op) bool { return op.State == Unseen && op.IsPointToPoint() && op.Peer == Unknown }
+	batches := batchesOf(ops)
+	for i, b := range batches {
+		if slices.ContainsFunc(b.ops, isDropped) {
+			batches[i].ops = slices.DeleteFunc(slices.Clone(b.ops), isDropped)
+		}
+	}
+	batches = slices.DeleteFunc(batches, func(b batch) bool {
+		if len(b.ops) == 0 {
+			return true
+		}
 		switch op := b.ops[0]; {
 		case op.State == Grouped || op.State == Connecting:
 			return true

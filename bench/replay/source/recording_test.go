@@ -64,6 +64,12 @@ sendrecv float group=g1 0>1:64 1>2:64 2>3:64 3>0:64
 reduce 40 float group=g2 root=1`
 	for name, change := range map[string]func(*recording.Recording){
 		"kernels": asItIs,
+		"kernels, with a send to oneself in place": func(r *recording.Recording) {
+			dropped := r.Ops[3]
+			dropped.Peer, dropped.Seq = recording.Unknown, recording.Unknown
+			dropped.Stage, dropped.Blind = recording.Launched, recording.Hidden
+			r.Ops = slices.Insert(r.Ops, 5, dropped)
+		},
 		"calls":   func(r *recording.Recording) { tracetest.Blind(r, 0, recording.LevelCalls) },
 	} {
 		w, err := j.record(t, true, func(r *recording.Recording) {

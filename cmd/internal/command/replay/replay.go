@@ -44,7 +44,7 @@ func New(c *console.Console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay TRACE...",
 		Short: "Time and validate one step of a real job's communication",
-		Example: `  ncclbench replay traces/ --dry-run --save-workload step.txt
+		Example: `  ncclbench replay job42/ --dry-run --save-workload step.txt
   srun -N 2 --ntasks-per-node 8 ncclbench replay step.txt --beside gemm --report step.html`,
 	}
 	fs := cmd.Flags()
