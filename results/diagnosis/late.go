@@ -81,7 +81,8 @@ func showsLateness(call *trace.Call) bool {
 }
 
 // latenessBy finds the delays in all timed collectives. With mustEndLast, one counts only if by the hosts' clocks the
-// late rank ended at about the same time as the rank that waited longest. Wrong clocks can then hide a delay, but make none.
+// late rank ended at about the same time as the rank that waited longest. Wrong clocks can then hide a delay,
+// but make none.
 func (t *timings) latenessBy(y yardstick, mustEndLast bool) *lateness {
 	l := &lateness{yardstick: y, job: t.job, delays: map[int][]delay{}}
 	var times []float64

@@ -23,6 +23,8 @@ const (
 	likeTransferFactor, likeBytesFactor = 1.5, 4
 )
 
+const adviceTestLinks = `test the links of these hosts with "ncclbench locate"`
+
 // A link is the way over the network from one rank of a communicator to another. Its times are in microseconds, and
 // cover the communicator's whole life.
 type link struct {
@@ -79,8 +81,8 @@ func (t *timings) linksOf() []*link {
 	return links
 }
 
-// spanOf estimates the microseconds for which a rank has been at work since its first call, also where its ring has
-// wrapped. It is no longer than the life of one of its communicators, if the ring cannot tell.
+// spanOf gives the microseconds for which a rank has been at work: since its first call, or if its ring does not hold
+// all that it ran, since the creation of one of its communicators.
 func spanOf(r *trace.Rank, m *trace.Membership) float64 {
 	life := float64((max(m.Progress, m.LastCall) - m.Created).Microseconds())
 	if !r.FromStart || m.Captures > 0 {
@@ -109,7 +111,7 @@ func (t *timings) excusedTimes() map[seat]float64 {
 		}
 		for _, op := range r.Ops {
 			own := seat{r, op.Group.Name}
-			if op.State == trace.Unseen && !op.Joined {
+			if !op.Joined && (op.State == trace.Unseen || op.EndsEarly) {
 				delete(excused, own)
 			} else if _, isKnown := excused[own]; isKnown {
 				excused[own] += float64(op.Micros)
@@ -216,7 +218,7 @@ func (d *Diagnosis) judgeLinks(t *timings) {
 			Subject: "the links",
 			Summary: fmt.Sprintf("sends on %s took %.0f times as long as on like links: the link is slow, or %s was late",
 				l.name(t.job), l.most/l.usual, nameRanks(t.job, l.to.Rank)),
-			Advice: []string{"record a shorter run, so that the kernels of all its operations are kept and tell which"},
+			Advice: []string{adviceTestLinks},
 		})
 		return
 	}
@@ -276,7 +278,7 @@ func (d *Diagnosis) addSlowLinks(t *timings, slow []*link) {
 	}
 	f.Advice = []string{
 		"the time is lost on the wire: look at the NICs and cables of both ends, and at the switches between",
-		`test the links of these hosts with "ncclbench locate"`,
+		adviceTestLinks,
 	}
 
 	// A slow link makes its groups slow, and lets some ranks finish before others, by no more than it loses.

@@ -378,3 +378,25 @@ func TestARankThatMayHaveWaitedInABatchIsNotNamed(t *testing.T) {
 	expect(t, diagnose(func(rank int) int { return rank ^ 1 }), answer.Found, "rank 5 is late", 5)
 	expect(t, diagnose(func(rank int) int { return rank ^ 4 }), answer.Undecided, "it may itself have waited")
 }
+
+func TestALinkThatMayOnlyHaveWaitedIsLeftOpen(t *testing.T) {
+	// With one transfer to an operation, all of a link's time may be a wait, unless the kernels show that there was none.
+	for latest, verdict := range map[int]answer.Verdict{0: answer.Found, 12: answer.Undecided} {
+		recordings := ringJob{ranks: 4, steps: 30, jitter: 1, slowdown: onRank(2, 10, 1), latest: latest}.recordings(1)
+		for _, r := range recordings {
+			r.Comms[0].Links[0].Stalled = r.Comms[0].Links[0].Busy
+		}
+		expect(t, diagnoseTimes(t, recordings), verdict, "the network link from rank 2 on node2 to rank 3 on node3")
+	}
+}
+
+func TestEachOfSeveralJobsInAFolderIsTimed(t *testing.T) {
+	late := ringJob{ranks: 4, steps: 30, jitter: 1, late: onRank(1, 50, 0)}.recordings(1)
+	beside := ringJob{ranks: 4, steps: 30, jitter: 1}.recordings(2)
+	for _, r := range beside {
+		r.PID += 100
+		r.Comms[0].Hash++
+		r.Started = r.Started.Add(time.Second)
+	}
+	expect(t, diagnoseTimes(t, append(late, beside...)), answer.Found, "in the job of pid 1000 on node0", 1)
+}

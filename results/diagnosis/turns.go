@@ -6,8 +6,8 @@ import (
 	"ncclbench/results/trace"
 )
 
-// Processes that share a GPU run on it in turn, in a fixed order. So the same one comes last again and again, through no
-// fault of its own.
+// Processes that share a GPU run on it in turn, in a fixed order. So the same one comes last again and again, through
+// no fault of its own.
 
 const (
 	// sliceMicros is about how long a GPU stays with one process, and longestRoundMicros bounds a round of all.
@@ -40,8 +40,8 @@ func turnMicrosOf(job *trace.Job) float64 {
 	return roundsWaited * min(round, longestRoundMicros)
 }
 
-// sharersOf counts the processes that may share a GPU, or gives 0. NCCL lets them only if NCCL_HOSTID makes it take them
-// for several hosts, and then a group has more hosts for NCCL than it has by name.
+// sharersOf counts the processes that may share a GPU, or gives 0. NCCL lets them only if NCCL_HOSTID makes it take
+// them for several hosts, and then a group has more hosts for NCCL than it has by name.
 func sharersOf(job *trace.Job) int {
 	sharers := 0
 	checked := map[*trace.Group]bool{}

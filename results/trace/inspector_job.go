@@ -85,7 +85,7 @@ func distinctProcesses(all []*inspectedProcess) []*inspectedProcess {
 	return slices.CompactFunc(all, func(a, b *inspectedProcess) bool { return byName(a, b) == 0 })
 }
 
-// An inspectedPart is processes that are tied together by their communicators, with the times of their first and last records.
+// An inspectedPart is processes that communicators tie together, with the times of their first and last records.
 type inspectedPart struct {
 	processes   []*inspectedProcess
 	first, last int64

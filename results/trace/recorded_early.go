@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// NCCL reports the end of a kernel when the first of its warps has finished. Under TREE, NVLS and PAT, and in a batch of
-// sends and receives, that may be long before the rest, so a short time does not mean that a rank came last. The starts
-// are right, and can be compared where ranks share a host, or have just left a collective together.
+// NCCL reports the end of a kernel when the first of its warps has finished. Under TREE, NVLS and PAT, and in a batch
+// of sends and receives, that may be long before the rest, so a short time does not mean that a rank came last. The
+// starts are right, and can be compared where ranks share a host, or have just left a collective together.
 
 // An anchor is a collective that all its ranks left together, with its Match.time.
 type anchor struct {

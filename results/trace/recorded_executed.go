@@ -156,8 +156,8 @@ func (j *Job) FoldAllToAlls() {
 	}
 }
 
-// allToAllOf gives the all-to-all that a rank's batch amounts to, and its number, which is 0 if there is none. Sends are
-// numbered for each peer, and other transfers may have come between. So the number is that of the rank's send to
+// allToAllOf gives the all-to-all that a rank's batch amounts to, and its number, which is 0 if there is none. Sends
+// are numbered for each peer, and other transfers may have come between. So the number is that of the rank's send to
 // itself, or else one that all its sends and receives share.
 func allToAllOf(batch []Op, rank int) (call Call, seq int64) {
 	call = Call{Verb: AllToAll, Type: batch[0].Type, Width: batch[0].Width, Peer: Unknown}

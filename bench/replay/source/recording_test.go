@@ -70,7 +70,7 @@ reduce 40 float group=g2 root=1`
 			dropped.Stage, dropped.Blind = recording.Launched, recording.Hidden
 			r.Ops = slices.Insert(r.Ops, 5, dropped)
 		},
-		"calls":   func(r *recording.Recording) { tracetest.Blind(r, 0, recording.LevelCalls) },
+		"calls": func(r *recording.Recording) { tracetest.Blind(r, 0, recording.LevelCalls) },
 	} {
 		w, err := j.record(t, true, func(r *recording.Recording) {
 			r.Ops[1].Type = "bfloat16"

@@ -117,7 +117,7 @@ const StepIters = "5"
 // DeclareWorkload adds --workload, which takes the place of the collectives and their sizes.
 func (f *Sweep) DeclareWorkload() {
 	f.cmd.Flags().StringVar(&f.Workload, "workload", "",
-		"instead of collectives and sizes, a job's step: the `path` of a recording, a trace or a workload, as replay takes it")
+		"instead of collectives and sizes, a job's step: the `path` of a recording, another trace or a workload")
 }
 
 // Given names the sweep's flags that were given.
