@@ -109,6 +109,9 @@ func (g *waitGraph) recordedAbsence(a absence) Finding {
 	if a.state == absent {
 		f.Evidence = append(f.Evidence, g.describeIdleRank(first, w)...)
 	}
+	if exitedWell(first) {
+		f.waited, f.waitedBefore = max(f.waited, longWait), 0 // it cannot come any more
+	}
 	if w.guessed && w.IsPointToPoint() {
 		f.Evidence = append(f.Evidence, "NCCL does not show a transfer's peer before its launch, but all other members wait")
 	}

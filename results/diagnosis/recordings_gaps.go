@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ncclbench/results/trace"
@@ -92,16 +93,23 @@ func blindnessOf(r *trace.Rank) recording.Blindness {
 
 // adviceToSee says how to record so that what a rank's GPU does is seen.
 func adviceToSee(r *trace.Rank) string {
-	blindness := blindnessOf(r)
-	switch {
-	case slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) && r.Recorded.SharesRanks:
-		return "--level replays follows graphs only with one rank in each process"
-	case slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) && blindness != recording.AfterBroadcast:
-		return "to see that, record with " + recording.AfterCapture.Cure()
-	case blindness.Cure() == "":
+	var cures []string
+	if slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) {
+		if r.Recorded.SharesRanks {
+			return "--level replays follows graphs only with one rank in each process"
+		}
+		if r.Recorded.Level < recording.Replays {
+			cures = append(cures, recording.AfterCapture.Cure())
+		}
+	}
+	// Level replays includes level kernels.
+	if cure := blindnessOf(r).Cure(); cure != "" && (cures == nil || !strings.HasPrefix(cure, "--level")) {
+		cures = append(cures, cure)
+	}
+	if cures == nil {
 		return "no level shows that: see where the ranks are with py-spy dump or gdb"
 	}
-	return "to see that, record with " + blindness.Cure()
+	return "to see that, record with " + strings.Join(cures, " and ")
 }
 
 // judgeRecordedCoverage is for recordings in which nothing hung or differed. They clear a job only if they are whole,
@@ -125,11 +133,12 @@ func (d *Diagnosis) judgeRecordedCoverage(g *waitGraph, compared int) {
 	switch {
 	case waitsAreOpen:
 	case replaying != nil:
+		r := job.Ranks[replaying[0]]
 		d.leaveOpen(OpenQuestion{
 			Subject:  "the graphs",
-			Summary:  "the job replays CUDA graphs, which were not recorded, so a hang or a late rank in them is not judged",
-			Evidence: g.describeStillTransfers(),
-			Advice:   []string{adviceToSee(job.Ranks[replaying[0]])},
+			Summary:  "the job has CUDA graphs whose replays are not seen, so a hang or a late rank in them is not judged",
+			Evidence: append([]string{"that is because " + blindnessOf(r).String()}, g.describeStillTransfers()...),
+			Advice:   []string{adviceToSee(r)},
 		})
 	case !isOver:
 		d.leaveOpen(g.questionOfUnfinishedJob())

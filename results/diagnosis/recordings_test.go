@@ -2,10 +2,12 @@ package diagnosis_test
 
 import (
 	"bytes"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -232,9 +234,14 @@ func TestRecordingsThatSettleNothing(t *testing.T) {
 			j.call(world, "all_reduce", running, 2)
 			j.call(world, "all_reduce", ended, 0, 1, 3)
 		}},
-		{name: "replays at the default level", says: "replays CUDA graphs|--level replays", plant: func(j *recordedJob) {
+		{name: "replays at the default level", says: "CUDA graphs|record with --level replays\n", plant: func(j *recordedJob) {
 			j.blindFrom(recording.AfterCapture)
 			j.capture()
+		}},
+		{name: "replays after an all-to-all", says: "CUDA graphs|record with NCCL 2.32", plant: func(j *recordedJob) {
+			j.blindFrom(recording.AfterSelfSend)
+			j.capture()
+			j.ranks[0].Level = recording.Replays
 		}},
 		{name: "a wait for ranks that may be in a graph", says: "do not show which rank|--level replays", plant: func(j *recordedJob) {
 			j.blindFrom(recording.AfterCapture)
@@ -401,5 +408,83 @@ func TestRecordingsBesideDumps(t *testing.T) {
 	d := files.diagnose(t, diagnosis.Options{})
 	if len(d.Findings) != 1 || d.Findings[0].Code == "" || !strings.Contains(d.Summary, "have waited 60 s") {
 		t.Errorf("got %s", textOf(t, d))
+	}
+}
+
+// A countedFile is a file that can seek, and counts the bytes that are read of it.
+type countedFile struct {
+	*bytes.Reader
+	read *atomic.Int64
+}
+
+func (f countedFile) Close() error { return nil }
+
+func (f countedFile) ReadAt(buffer []byte, offset int64) (int, error) {
+	f.read.Add(int64(len(buffer)))
+	return f.Reader.ReadAt(buffer, offset)
+}
+
+func TestOfManyRecordingsOnlyTheEndsAreRead(t *testing.T) {
+	j := newRecordedJob(rand.New(rand.NewPCG(1, 35)), 2, 2000)
+	j.call(world, "all_reduce", running, 0)
+	var read atomic.Int64
+	var whole int64
+	job := diagnosis.Argument{Path: "job"}
+	for path, data := range j.files("job") {
+		whole += int64(len(data))
+		open := func() (io.ReadCloser, error) { return countedFile{bytes.NewReader(data), &read}, nil }
+		job.Files = append(job.Files, diagnosis.Input{Path: path, Name: path, InFolder: true, Open: open})
+	}
+	// Empty files stand for the rest of a large job, which leaves each a smaller share.
+	empty := func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("")), nil }
+	job.Files = append(job.Files, slices.Repeat([]diagnosis.Input{{Path: "0.ncclrec", InFolder: true, Open: empty}}, 4096)...)
+	set, log, err := diagnosis.Read([]diagnosis.Argument{job}, func(string) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := diagnosis.Diagnose(set, log, diagnosis.Options{})
+	if text := textOf(t, d); 3*read.Load() > whole || !slices.Equal(d.Culprits, []int{1}) || !strings.Contains(text, "only the end") {
+		t.Errorf("read %d bytes of %d, and got %s", read.Load(), whole, d.Summary)
+	}
+}
+
+// TestOddRecordingsAreAnswered has files that pass their checks, but make no sense together.
+func TestOddRecordingsAreAnswered(t *testing.T) {
+	verbs := []string{"all_reduce", "broadcast", "send", "recv", "collective"}
+	for seed := range 400 {
+		random := rand.New(rand.NewPCG(uint64(seed), 35))
+		j := newRecordedJob(random, 4, random.IntN(2))
+		for range random.IntN(16) {
+			rank, verb, stage := random.IntN(4), verbs[random.IntN(len(verbs))], recording.Stage(random.IntN(6))
+			j.blind = recording.Blindness(random.IntN(2) * random.IntN(4))
+			r := j.ranks[rank]
+			switch {
+			case random.IntN(8) == 0:
+				j.replay(stage, rank)
+			case verb == "send" || verb == "recv":
+				j.transfer(rank, verb, random.IntN(4), stage)
+			default:
+				j.call(random.IntN(2), verb, stage, rank).Algorithm = []string{"RING", "TREE"}[random.IntN(2)]
+			}
+			switch random.IntN(12) {
+			case 0:
+				j.exit(j.upTo(time.Minute), random.IntN(2), rank)
+			case 1:
+				j.abort(j.upTo(time.Minute), rank)
+			case 2:
+				r.Comms[random.IntN(2)].Hash++
+			case 3:
+				r.LauncherRank = random.IntN(9) - 1
+			case 4:
+				j.stop(soon, rank)
+			case 5:
+				r.Comms[world].Captures, r.Comms[world].Blind = 1, j.blind
+			}
+		}
+		files := j.files("job")
+		delete(files, j.pathOf("job", random.IntN(4))+[]string{"", "none"}[random.IntN(2)])
+		if d := files.diagnose(t, diagnosis.Options{Hung: seed%2 == 0}); strings.Contains(textOf(t, d), "%!") || d.Summary == "" {
+			t.Errorf("seed %d gave %s", seed, textOf(t, d))
+		}
 	}
 }

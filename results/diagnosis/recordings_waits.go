@@ -32,7 +32,7 @@ func newRecordedGraph(
 	g.collectWaits()
 	for _, w := range g.waits {
 		for _, rank := range w.waiters {
-			if waited := g.waitedIn(rank, w); waited > w.waited {
+			if waited := g.waitedIn(rank, w); w.witness == nil || waited > w.waited {
 				w.waited, w.witness = waited, job.Ranks[rank]
 			}
 		}

@@ -37,6 +37,11 @@ func (s *Set) joinRecordings() {
 	ranks := latestCopies(s.recordings)
 	s.recordings = nil
 	jobs := mergeLaunchedTogether(connectedJobs(ranks))
+	if unrecordedMembers(jobs) > maxOps {
+		err := fmt.Errorf("with the other recordings, its communicators lack more than %d members", maxOps)
+		s.leaveOut(Unreadable{Kind: Recording, Path: ranks[0].File, Rank: Unknown, Err: err})
+		return
+	}
 	for i, recorded := range jobs {
 		one := s
 		if i > 0 {
@@ -50,6 +55,17 @@ func (s *Set) joinRecordings() {
 			one.Folder, one.LastCall = filepath.Dir(recorded.ranks[0].File), recorded.last
 		}
 	}
+}
+
+// unrecordedMembers counts the members that communicators claim and no file has. Each takes memory all the same.
+func unrecordedMembers(jobs []*recordedJob) int {
+	count := 0
+	for _, job := range jobs {
+		for _, comm := range job.comms {
+			count += comm[0].Size - len(comm)
+		}
+	}
+	return count
 }
 
 // latestCopies gives the ranks of all files, in the order of their processes. Of two copies of one process's file, it

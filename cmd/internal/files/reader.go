@@ -12,6 +12,7 @@ import (
 	"ncclbench/results/fleet"
 	"ncclbench/results/ingest"
 	"ncclbench/results/kinds"
+	"ncclbench/results/trace"
 )
 
 // A reader reads the runs of one command's files.
@@ -107,7 +108,7 @@ func (r *reader) readFiles(l *listing) ([]*readFile, error) {
 	var files []*readFile
 	series := l.seriesOfLogs()
 	for _, src := range l.sources {
-		if isWriteUp(src, series) {
+		if isWriteUp(src, series) || src.inFolder && trace.KindByName(src.Path) == trace.Recording {
 			r.warnings.skip(src.String())
 			continue
 		}

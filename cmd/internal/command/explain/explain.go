@@ -26,7 +26,7 @@ func New(c *console.Console) *cobra.Command {
 	o := &Options{}
 	cmd := &cobra.Command{
 		Use:   "explain FILE|FOLDER...",
-		Short: "Say why a job failed, hung or is slow, from its logs, dumps and profiles",
+		Short: "Say why a job failed, hung or is slow, from its recordings, logs, dumps and profiles",
 		Example: `  ncclbench explain slurm-1234.out
   ncclbench explain job-1234/ --report hang.html
   ncclbench explain --follow /shared/job42
