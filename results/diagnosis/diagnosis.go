@@ -3,8 +3,8 @@
 // Read (read.go) reads a job's files, and Diagnose looks at them in three ways (examine.go). It compares the ranks'
 // calls (mismatch.go). It finds where each rank stopped (position.go), who waits for whom (waits.go, cycle.go), and
 // whom those waits lead to (hang.go). If nothing failed, it looks for a rank that is late or a group that is slow
-// (speeds.go, late.go, slow.go, links.go). What NCCL's log explains is then weighed against these findings. Diagnosis.Answer
-// (answer.go, timeline.go) gives the result for people.
+// (speeds.go, late.go, slow.go, links.go). What NCCL's log explains is then weighed against these findings.
+// Diagnosis.Answer (answer.go, timeline.go) gives the result for people.
 //
 // Recordings tell how long each rank has waited, and whether it lives: recordings.go starts what is particular to them.
 //

@@ -36,8 +36,7 @@ func hideMadeUpNumbers(job *trace.Job, found []Finding) {
 // allowForInspector leaves a hang open if nothing but Inspector's output speaks of the job's end.
 func (d *Diagnosis) allowForInspector(set *trace.Set, log nccllog.Report) {
 	showsHangs := func(kind trace.Kind) bool { return set.Job(kind) != nil }
-	hasBetter := log.Hang != nil || slices.ContainsFunc(
-		[]trace.Kind{trace.Dump, trace.RAS, trace.Recording}, showsHangs)
+	hasBetter := log.Hang != nil || slices.ContainsFunc([]trace.Kind{trace.Dump, trace.RAS, trace.Recording}, showsHangs)
 	if set.Job(trace.Inspector) == nil || hasBetter || len(d.Findings) > 0 {
 		return
 	}

@@ -34,6 +34,8 @@ type jobReader struct {
 	parsing sync.WaitGroup
 	// logs counts the logs with any text. At the WARN level, the file of a process that had nothing to say is empty.
 	logs int
+	// stall has the claim of a stall that a log tells of and leaves open, or is nil.
+	stall []answer.Claim
 	// latestOps is how many operations are read of each recording.
 	latestOps int
 	// recorded has the verdicts that the files hold.
@@ -82,6 +84,9 @@ func Read(arguments []Argument, warn func(string)) (*trace.Set, nccllog.Report, 
 	r.log.Traced = traces > 0
 	report := r.log.Report()
 	report.Recorded = r.recorded
+	if r.set.Job(trace.Recording) == nil {
+		report.Recorded = append(report.Recorded, r.stall...)
+	}
 	return &r.set, report, nil
 }
 

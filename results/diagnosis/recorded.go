@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -23,6 +24,8 @@ const (
 	saved = "saved"
 	// printed is a verdict within a log. Any other finding in the log says more.
 	printed = "printed"
+	// stalled is a notice of "ncclbench record" within a log, after which the job did not go on.
+	stalled = "stalled"
 )
 
 // readRecords judges the runs of a file that holds nothing but results.
@@ -94,6 +97,7 @@ func printedVerdict(line nccllog.Line) (outcome answer.Outcome, isVerdict bool) 
 // watch passes a line on to the traces, and keeps it if it is the first printed verdict of its outcome.
 func (r *jobReader) watch(line nccllog.Line) {
 	r.set.Line(line)
+	r.watchStalls(line)
 	outcome, isVerdict := printedVerdict(line)
 	if !isVerdict {
 		return
@@ -107,6 +111,19 @@ func (r *jobReader) watch(line nccllog.Line) {
 	r.recorded = append(r.recorded, answer.Claim{Group: printed, Subject: line.File, Outcome: outcome, Evidence: evidence})
 }
 
+// watchStalls keeps the last notice of a stall, until one says that progress has resumed. The recordings say more, and
+// Read drops the notice if they are there.
+func (r *jobReader) watchStalls(line nccllog.Line) {
+	notice, isStall := strings.CutPrefix(line.Text, "ncclbench: no progress for ")
+	if isStall {
+		evidence := fmt.Sprintf("the job made no progress for %s\n%s says so; explain the job's recordings with it",
+			results.MaskSecrets(notice), line.Place())
+		r.stall = []answer.Claim{{Group: stalled, Subject: line.File, Evidence: evidence}}
+	} else if strings.HasPrefix(line.Text, "ncclbench: progress has resumed ") {
+		r.stall = nil
+	}
+}
+
 // judgeRecorded adds the verdicts that the files hold. It is called after judgeLogs.
 func (d *Diagnosis) judgeRecorded(claims []answer.Claim) {
 	for _, claim := range claims {
@@ -117,7 +134,7 @@ func (d *Diagnosis) judgeRecorded(claims []answer.Claim) {
 			advice = []string{`"ncclbench show" prints the whole of it`}
 		}
 		switch {
-		case claim.Group == printed && len(d.Findings) > 0:
+		case claim.Group != saved && len(d.Findings) > 0:
 		case claim.Outcome == answer.Held:
 			d.hold(claim.Subject, "its runs passed", summary)
 		case claim.Outcome == answer.Failed:

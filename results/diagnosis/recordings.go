@@ -12,11 +12,11 @@ import (
 
 // A recording says how long each rank has waited, and whether its process lives. So the same evidence judges a job
 // while it runs and after it was killed. Waits go into the graph that dumps use too (recordings_waits.go), and have
-// findings of their own (recordings_findings.go). recordings_ends.go compares how the processes ended, and recordings_gaps.go
-// says what is left open where nothing is found.
+// findings of their own (recordings_findings.go). recordings_ends.go compares how the processes ended, and
+// recordings_gaps.go says what is left open where nothing is found.
 
 const (
-	// longWait is how long a wait must have lasted to be a finding, unless the user says that the job was stuck. It is
+	// longWait is how long a wait must have lasted to be a finding, unless the job is known to have been stuck. It is
 	// well over the time by which a file on a shared file system may be out of date.
 	longWait = 5 * time.Second
 	// longSetUp is the same for ranks that are all connecting, which takes a large job many seconds.
@@ -34,12 +34,18 @@ func Stall(set *trace.Set, atLeast time.Duration) (Finding, bool) {
 			continue
 		}
 		g := newRecordedGraph(job, one, min(atLeast/2, briefWait), false, func(string, ...any) {})
-		if g.longestWait() < atLeast {
-			continue
+		var found []Finding
+		// An operation that is queued on its GPU may have been so for longer than the others have waited for it.
+		if _, _, queued := g.longInState(trace.Scheduled); max(g.longestWait(), queued) >= atLeast {
+			mismatches, _ := findMismatches(job)
+			found = append(mismatches, g.recordedFindings(mismatches)...)
 		}
-		mismatches, _ := findMismatches(job)
-		if found := g.completed(append(mismatches, g.recordedFindings(mismatches)...)); len(found) > 0 {
-			return found[0], true
+		if !anyNamesCause(found) {
+			dead, _ := g.unawaitedDeaths(atLeast)
+			found = slices.Concat(dead, g.unawaitedSilences(atLeast), found)
+		}
+		if len(found) > 0 {
+			return g.completed(found)[0], true
 		}
 	}
 	return Finding{}, false
@@ -89,10 +95,10 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 		found = g.firstToFail()
 	}
 	if len(found)+len(doubtful) == 0 {
-		found, doubtful = g.unawaitedDeaths()
+		found, doubtful = g.unawaitedDeaths(longWait)
 	}
 	if len(found) == 0 && !anyNamesCause(doubtful) {
-		found = g.unawaitedSilences()
+		found = g.unawaitedSilences(longWait)
 	}
 	d.warnOfTails(job)
 	if len(found) > 0 {
@@ -111,10 +117,8 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 // isLongEnough reports whether the wait behind a finding is longer than a healthy job's may well be.
 func (d *Diagnosis) isLongEnough(g *waitGraph, f Finding) bool {
 	switch {
-	case d.options.Hung:
+	case g.stopped, d.stopped && f.Kind == Dead:
 		return true
-	case g.stopped:
-		return f.waited >= longWait
 	case f.Kind == Timeout:
 		return false
 	case f.Kind == Connecting:

@@ -194,17 +194,17 @@ func (g *waitGraph) firstToFail() []Finding {
 	return []Finding{f}
 }
 
-// unawaitedDeaths finds the ranks whose recordings stop long before the others', with no exit, though no wait for them
-// is seen. A process that has done its work can end so too. That is a finding only if they are few, and the others may
-// be waiting for them where NCCL does not show it.
-func (g *waitGraph) unawaitedDeaths() (found, doubtful []Finding) {
+// unawaitedDeaths finds the ranks whose recordings stop at least so long before the others', with no exit, though no
+// wait for them is seen. A process that has done its work can end so too. That is a finding only if they are few, and
+// the others may be waiting for them where NCCL does not show it.
+func (g *waitGraph) unawaitedDeaths(least time.Duration) (found, doubtful []Finding) {
 	first, rest := splitEnds(endsInOrder(g.job))
 	if len(rest) == 0 || len(first) > len(rest) || endingOf(first[0].Rank) != unmarked {
 		return nil, nil
 	}
 	suspect, next := first[len(first)-1].Rank, rest[0].Rank
 	outlived := gapBetween(next, suspect, next.Recorded.Alive)
-	if outlived.certain < longWait || outlived.isOutOfDate || exitedWell(next) {
+	if outlived.certain < least || outlived.isOutOfDate || exitedWell(next) {
 		return nil, nil
 	}
 	f := Finding{Kind: Dead, Certainty: nccllog.Likely, Ranks: ranksOfEnds(first), Advice: []string{adviceEndOfLog}}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	adviceHeldUp = "it is held up outside NCCL's operations, or in creating a communicator: " +
-		"see where with py-spy dump or gdb, or in its log"
+	adviceHeldUp = "the program is held up outside NCCL, or in creating a communicator: " +
+		"see where with py-spy dump or gdb"
 	adviceCloseGroup = "an ncclGroupStart lacks its ncclGroupEnd, or the program is held up between the two: " +
 		"see where with py-spy dump or gdb"
 	adviceConnecting = "check that the hosts can reach each other: NCCL_SOCKET_IFNAME, the firewall, " +
@@ -226,7 +226,7 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 	if silentLinks == nil {
 		silentLinks = lessSurely
 	}
-	// NCCL can lose the event of a kernel's end. That leaves a wait which others have finished, and which holds up nobody.
+	// NCCL can lose the event of a kernel's end. That leaves a wait that others have finished, and that holds up nobody.
 	if len(done) > 0 && silentLinks == nil && !g.stopped && !g.holdsUpOthers(w) {
 		return f, false
 	}
@@ -253,6 +253,7 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 // links before and after a broken one, the sender's or the receiver's own GPU is what the steps wait for.
 // A send that is still on the wire is better evidence than the others, which a socket's buffer took or have not begun.
 func (g *waitGraph) silentLinks(group *trace.Group) (onWire, others []string) {
+	standsStill := func(rank int, m *trace.Membership) bool { return m.Waited >= g.leastWait || g.isWaiting[rank] }
 	for _, receiver := range group.Ranks {
 		to := g.membership(receiver, group)
 		if to == nil {
@@ -261,11 +262,11 @@ func (g *waitGraph) silentLinks(group *trace.Group) (onWire, others []string) {
 		for _, in := range to.Links {
 			sender := group.Member(in.Peer)
 			from := g.membership(sender, group)
-			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil || to.Waited < g.leastWait && !g.isWaiting[receiver] {
+			if in.Send || in.ForPeer == 0 || in.ForGPU > 0 || from == nil || !standsStill(receiver, to) {
 				continue
 			}
 			name := fmt.Sprintf("from %s to %s", g.nameWithHost(sender), g.nameWithHost(receiver))
-			if out := from.LinkWith(to.Rank, true); out.OnWire > 0 && (from.Waited >= g.leastWait || g.isWaiting[sender]) {
+			if out := from.LinkWith(to.Rank, true); out.OnWire > 0 && standsStill(sender, from) {
 				onWire = append(onWire, name)
 			} else if out.ForPeer > 0 || out.Steps > in.Steps {
 				others = append(others, name)
@@ -282,17 +283,19 @@ func describeSilence(links []string) string {
 	return "the network is silent " + units.Abridge(links, mostNamed)
 }
 
-// unawaitedSilences finds a silent link in operations that are not followed on the GPU. Their network steps still show.
-func (g *waitGraph) unawaitedSilences() []Finding {
+// unawaitedSilences finds a link that has been silent for at least so long, in operations that are not followed on the
+// GPU. Their network steps still show.
+func (g *waitGraph) unawaitedSilences(least time.Duration) []Finding {
 	seen := map[*trace.Group]bool{}
 	for _, r := range g.job.Sorted() {
 		for _, m := range r.Recorded.Comms {
-			if seen[m.Group] || m.Waited < longWait || m.Blind == recording.Followed {
+			if seen[m.Group] || m.Waited < least || m.Blind == recording.Followed {
 				continue
 			}
 			seen[m.Group] = true
 			if links, _ := g.silentLinks(m.Group); links != nil {
-				summary := fmt.Sprintf("nothing has moved in %v for %s: %s", m.Group, roughDuration(m.Waited), describeSilence(links))
+				summary := fmt.Sprintf("nothing has moved in %v for %s: %s",
+					m.Group, roughDuration(m.Waited), describeSilence(links))
 				return []Finding{{
 					Kind: Unfinished, Certainty: nccllog.Likely, Summary: summary, Group: m.Group.String(),
 					Evidence: []string{evidenceOfSilence}, Advice: []string{adviceLocate},

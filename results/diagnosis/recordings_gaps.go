@@ -91,10 +91,12 @@ func blindnessOf(r *trace.Rank) recording.Blindness {
 	return blindness
 }
 
+func hidesReplays(r *trace.Rank) bool { return slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) }
+
 // adviceToSee says how to record so that what a rank's GPU does is seen.
 func adviceToSee(r *trace.Rank) string {
 	var cures []string
-	if slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) {
+	if hidesReplays(r) {
 		if r.Recorded.SharesRanks {
 			return "--level replays follows graphs only with one rank in each process"
 		}
@@ -129,7 +131,7 @@ func (d *Diagnosis) judgeRecordedCoverage(g *waitGraph, compared int) {
 		})
 	}
 	isOver := ranksWhere(job, func(r *trace.Rank) bool { return endingOf(r) == unmarked }) == nil
-	replaying := ranksWhere(job, func(r *trace.Rank) bool { return slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) })
+	replaying := ranksWhere(job, hidesReplays)
 	switch {
 	case waitsAreOpen:
 	case replaying != nil:
@@ -195,6 +197,11 @@ func (g *waitGraph) questionOfUnfinishedJob() OpenQuestion {
 		w := slices.MaxFunc(g.waits, func(a, b *wait) int { return cmp.Compare(a.waited, b.waited) })
 		q.Summary = fmt.Sprintf("%s in %s, but other ranks show it finished or going on", g.howLong(w), nameOp(w.Op))
 		q.Advice = []string{"explain the folder again in a moment; if the job is stuck, add --hung"}
+	case blind != nil:
+		r := g.job.Ranks[blind[0]]
+		q.Summary = fmt.Sprintf("whether the ranks are stuck in their last calls is not seen, because %v",
+			blindnessOf(r))
+		q.Advice = []string{adviceToSee(r)}
 	case quiet < longWait:
 		q.Summary = "nothing is stuck where the recordings end: the job is still running, or was killed while it ran"
 		q.Advice = []string{"explain it again when it has ended; if it crashed, add its log"}
@@ -202,11 +209,6 @@ func (g *waitGraph) questionOfUnfinishedJob() OpenQuestion {
 		q.Summary = fmt.Sprintf("no rank waits for another, but on %s, %s has been queued behind other GPU work for %s",
 			g.names(queued), nameOp(queuedOp), roughDuration(queuedFor))
 		q.Advice = []string{"if the job is stuck, " + adviceStuckKernel}
-	case blind != nil:
-		r := g.job.Ranks[blind[0]]
-		q.Summary = fmt.Sprintf("no rank is behind in its calls, but whether the last ones finished is not seen, because %v",
-			blindnessOf(r))
-		q.Advice = []string{adviceToSee(r)}
 	default:
 		q.Summary = fmt.Sprintf("no rank waits in an operation, and some have called none for %s", roughDuration(quiet))
 		q.Advice = []string{"that is a checkpoint or the like, or else a hang outside NCCL or in creating a communicator, " +

@@ -332,6 +332,17 @@ func TestStall(t *testing.T) {
 	if f, isStalled := diagnosis.Stall(set, 4*time.Second); isStalled {
 		t.Errorf("after 3 s of 4, got %s", f.Summary)
 	}
+
+	// The call that is queued came a second before the others began to wait.
+	j = fourRecorded()
+	j.call(world, "all_reduce", launched, 2)
+	j.now += time.Second
+	withoutRank2(j)
+	j.stop(3*time.Second, j.all()...)
+	set, _ = j.files("job").read(t)
+	if f, isStalled := diagnosis.Stall(set, 4*time.Second); !isStalled || f.Kind != diagnosis.Stalled {
+		t.Errorf("with a call queued for 4 s, got %v: %s", isStalled, f.Summary)
+	}
 }
 
 // startingAt sets the calendars of all of a job's hosts right, with the job so many hours after a fixed moment.
@@ -485,6 +496,25 @@ func TestOddRecordingsAreAnswered(t *testing.T) {
 		delete(files, j.pathOf("job", random.IntN(4))+[]string{"", "none"}[random.IntN(2)])
 		if d := files.diagnose(t, diagnosis.Options{Hung: seed%2 == 0}); strings.Contains(textOf(t, d), "%!") || d.Summary == "" {
 			t.Errorf("seed %d gave %s", seed, textOf(t, d))
+		}
+	}
+}
+
+func TestRecordsOwnLinesAreNoFailure(t *testing.T) {
+	const stall = "ncclbench: setting NCCL_ALLGATHERV_ENABLE=0, without which newer NCCLs lose events after a broadcast\n" +
+		"ncclbench: no progress for 60 s: rank 2 has not called all_reduce #5 of communicator 1234\n"
+	const resumed = stall + "ncclbench: progress has resumed after 80 s, so that was a pause and no hang\n"
+	j := fourRecorded()
+	j.exit(soon, 0, j.all()...)
+	files := j.files("job")
+	files["job/slurm.out"] = []byte(resumed)
+	for want, f := range map[string]folder{
+		"no failure found\n  in the recordings":                 files,
+		"no failure found\n  a log":                             {"job/slurm.out": []byte(resumed)},
+		"UNDECIDED: the job made no progress for 60 s: rank 2 ": {"job/slurm.out": []byte(stall)},
+	} {
+		if text := textOf(t, f.diagnose(t, diagnosis.Options{})); !strings.HasPrefix(text, want) {
+			t.Errorf("want %q, got %s", want, text)
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (g *waitGraph) longWaitsOf(r *trace.Rank) []trace.Op {
 		case op.State == trace.Completed || op.State == trace.Captured:
 			continue
 		case op.State == trace.Connecting:
-		case op.State == trace.Started && !(exitedWell(r) && g.isFinishedElsewhere(r, op)): // NCCL may lose an end
+		case op.State == trace.Started && !(endingOf(r) == left && g.isFinishedElsewhere(r, op)): // an end may be lost
 		case op.State == trace.Unseen && isFirstUnseen && !exitedWell(r) && g.lacksMember(r, op):
 			unseenBatch = op.Joined
 		case op.State == trace.MaybeAborted && (g.lacksMember(r, op) || !exitedWell(r) && !g.isFinishedElsewhere(r, op)):
@@ -134,8 +134,8 @@ func (g *waitGraph) lacksMember(r *trace.Rank, op trace.Op) bool {
 // mayStillRun reports whether NCCL may have reported too soon the end of a rank's operation, which has this index.
 func mayStillRun(r *trace.Rank, index int) bool { return inSorted(r.Recorded.MayStillRun, index) }
 
-// firstUnbegun gives the lowest number of a collective, or of a transfer at one end of a link, that some rank has called
-// and its GPU has not begun.
+// firstUnbegun gives the lowest number of a collective, or of a transfer at one end of a link, that some rank has
+// called and its GPU has not begun.
 func firstUnbegun(job *trace.Job) map[opKey]int64 {
 	first := map[opKey]int64{}
 	for _, r := range job.Ranks {

@@ -118,6 +118,11 @@ var noticeRules = []rule{
 			"Ignoring SHM locality", "remote FLID configured as zero", "Got async event : port active",
 			"Got async error event: port active",
 			"NET/OFI WARNING: ", "ncclbench: warning: ", "ncclbench: *, *s left",
+			// What "ncclbench record" says in a job that goes on. Package diagnosis weighs its notices of stalls.
+			"ncclbench: setting NCCL_", "ncclbench: the recorder takes the place of ", "ncclbench: adding the recorder's ",
+			"ncclbench: * may pass no variables to other hosts", "ncclbench: every host and container must see ",
+			"ncclbench: the job runs unrecorded ", "ncclbench: this job has CUDA graphs", "ncclbench: nothing is recorded",
+			"ncclbench: no progress for ", "ncclbench: progress has resumed ",
 			"not dumping topology", "No NVML, trying to use CUDA instead",
 			"Continue without profiler", "Max rings reached", "Disabling other rings",
 			"CC On, Multi-GPU CC Off", "NUMA auto balancing enabled",
