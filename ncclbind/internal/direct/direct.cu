@@ -35,15 +35,15 @@ SHARED_CODE int meet(u64 row, u64 stride, u64 aborted, u32 rank, u32 ranks, u32 
 }
 
 // COLLECTIVE defines a kernel that does some work between two meetings. It takes nccl-tests' seven arguments.
-#define COLLECTIVE(name, work, type)                                                                           \
-  KERNEL void name(u64 input, u64 input_offset, u64 output, u64 output_offset, u64 count, int root,            \
-                   struct team team) {                                                                         \
-    (void)root;                                                                                                \
-    u64 row = team.arrivals + BLOCK * team.ranks * sizeof(u32);                                                \
-    u32 last = AT(u32, row + team.rank * (team.stride + sizeof(u32)));                                         \
-    if (!meet(row, team.stride, team.aborted, team.rank, team.ranks, last + 1, 0)) return;                     \
-    EACH_THREAD work(&team, input + input_offset, output + output_offset, count * size_of(type), type);        \
-    meet(row, team.stride, team.aborted, team.rank, team.ranks, last + 2, 1);                                  \
+#define COLLECTIVE(name, work, type)                                                                    \
+  KERNEL void name(u64 input, u64 input_offset, u64 output, u64 output_offset, u64 count, int root,     \
+                   struct team team) {                                                                  \
+    (void)root;                                                                                         \
+    u64 row = team.arrivals + BLOCK * team.ranks * sizeof(u32);                                         \
+    u32 last = AT(u32, row + team.rank * (team.stride + sizeof(u32)));                                  \
+    if (!meet(row, team.stride, team.aborted, team.rank, team.ranks, last + 1, 0)) return;              \
+    EACH_THREAD work(&team, input + input_offset, output + output_offset, count * size_of(type), type); \
+    meet(row, team.stride, team.aborted, team.rank, team.ranks, last + 2, 1);                           \
   }
 
 // ---- Elements and cells
@@ -241,20 +241,20 @@ INLINE void alltoall(const struct team *team, u64 from, u64 to, u64 bytes, enum 
 // Each list calls X(name, work, type) for its kernels. Entry in direct.go makes up the same names. The team says whether
 // a kernel uses vectors.
 
-#define PEER_KERNELS(X)                    \
-  X(all_reduce_int8, all_reduce, INT8)     \
-  X(all_reduce_int32, all_reduce, INT32)   \
-  X(all_reduce_int64, all_reduce, INT64)   \
-  X(all_reduce_float16, all_reduce, HALF)  \
-  X(all_reduce_float32, all_reduce, FLOAT) \
+#define PEER_KERNELS(X)                     \
+  X(all_reduce_int8, all_reduce, INT8)      \
+  X(all_reduce_int32, all_reduce, INT32)    \
+  X(all_reduce_int64, all_reduce, INT64)    \
+  X(all_reduce_float16, all_reduce, HALF)   \
+  X(all_reduce_float32, all_reduce, FLOAT)  \
   X(all_reduce_float64, all_reduce, DOUBLE) \
-  X(alltoall_int8, alltoall, INT8)         \
-  X(alltoall_int16, alltoall, INT16)       \
-  X(alltoall_int32, alltoall, INT32)       \
+  X(alltoall_int8, alltoall, INT8)          \
+  X(alltoall_int16, alltoall, INT16)        \
+  X(alltoall_int32, alltoall, INT32)        \
   X(alltoall_int64, alltoall, INT64)
 
-#define MULTIMEM_KERNELS(X)                         \
-  X(multimem_float32, multimem_all_reduce, FLOAT) \
+#define MULTIMEM_KERNELS(X)                        \
+  X(multimem_float32, multimem_all_reduce, FLOAT)  \
   X(multimem_float64, multimem_all_reduce, DOUBLE)
 
 // KERNELS is defined as one of the lists, or for the stand-in driver as both.

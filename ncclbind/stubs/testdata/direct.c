@@ -87,14 +87,14 @@ static u64 copy_on(u32 rank, u64 address) { return address + ((u64)rank - STUB_A
 
 static u32 ranks_summed(void) { return RANKS - (getenv("STUB_FAULT") && !strcmp(getenv("STUB_FAULT"), "drop")); }
 
-#define MULTIMEM_ACCESS(type)                                                           \
-  static type multimem_load_##type(u64 address) {                                       \
-    type sum = AT(type, copy_on(0, address));                                           \
+#define MULTIMEM_ACCESS(type)                                                                  \
+  static type multimem_load_##type(u64 address) {                                              \
+    type sum = AT(type, copy_on(0, address));                                                  \
     for (u32 rank = 1; rank < ranks_summed(); rank++) sum += AT(type, copy_on(rank, address)); \
-    return sum;                                                                         \
-  }                                                                                     \
-  static void multimem_store_##type(u64 address, type value) {                          \
-    for (u32 rank = 0; rank < RANKS; rank++) AT(type, copy_on(rank, address)) = value;  \
+    return sum;                                                                                \
+  }                                                                                            \
+  static void multimem_store_##type(u64 address, type value) {                                 \
+    for (u32 rank = 0; rank < RANKS; rank++) AT(type, copy_on(rank, address)) = value;         \
   }
 MULTIMEM_ACCESS(float)
 MULTIMEM_ACCESS(double)
@@ -113,7 +113,7 @@ void *stub_find_built_in(const char *ptx, const char *name) {
   char head[64];
   snprintf(head, sizeof head, ".entry %s(", name);
   if (!strstr(ptx, head)) return NULL;
-#define OFFER(function, work, type) \
+#define OFFER(function, work, type)              \
   if (!strcmp(name, #function)) return function;
   KERNELS(OFFER)
   return NULL;
