@@ -110,13 +110,12 @@ func (c *Config) checkKernel() error {
 // whyNoKernelOf says why the kernels cannot take a type, and is empty if they can. The built-in kernels take the types
 // that nccl-tests' take.
 func (c *Config) whyNoKernelOf(t elem.Type) string {
-	isFloat := t.Class == elem.Float
 	switch {
 	case c.Implementation == 0:
 		return ""
-	case c.needsMultimem() && (!isFloat || t.Size < 4):
+	case c.needsMultimem() && (!t.IsFloat() || t.Size < 4):
 		return "the multimem kernel of " + c.kernelFlag() + " takes only float and double"
-	case isFloat && t.Size < 4 && t.Name != "half":
+	case t.IsFloat() && t.Size < 4 && t.Name != "half":
 		return "the kernels of -D take the integers, half, float and double"
 	}
 	return ""

@@ -11,7 +11,6 @@ import (
 	"unsafe"
 
 	"ncclbench/bench/backend"
-	"ncclbench/bench/elem"
 	"ncclbench/ncclbind/internal/direct"
 	"ncclbench/results"
 )
@@ -32,7 +31,7 @@ func (g *GPUs) loadBuiltIn(asked backend.Kernel, loaded []C.nb_kernel) error {
 		loading.Go(func() {
 			errs[local] = cmp.Or(
 				g.setAddresses(local, kernel, &loaded[local]),
-				g.loadEntries(local, kernel, asked.Types, &loaded[local]))
+				g.loadEntries(local, kernel, asked, &loaded[local]))
 		})
 	}
 	loading.Wait()
@@ -62,14 +61,14 @@ func (g *GPUs) endWaiting() {
 	}
 }
 
-// loadEntries loads a built-in kernel's function for each type.
-func (g *GPUs) loadEntries(local int, kernel direct.Kernel, types []elem.Type, loaded *C.nb_kernel) error {
+// loadEntries loads a built-in kernel's function for each type that was asked for.
+func (g *GPUs) loadEntries(local int, kernel direct.Kernel, asked backend.Kernel, loaded *C.nb_kernel) error {
 	module, err := g.loadModule(local, kernel.PTX())
 	if err != nil {
 		return err
 	}
-	for _, t := range types {
-		loaded.functions[t.Code], err = g.singles[local].function(module, kernel.Entry(t.Size, t.Class == elem.Float))
+	for _, t := range asked.Types {
+		loaded.functions[t.Code], err = g.singles[local].function(module, kernel.Entry(t.Size, t.IsFloat()))
 		if err != nil {
 			return err
 		}

@@ -66,6 +66,9 @@ func Lookup(name string) (Type, bool) {
 
 func (t Type) String() string { return t.Name }
 
+// IsFloat reports whether the type is of floating point.
+func (t Type) IsFloat() bool { return t.Class == Float }
+
 // Mask has all of an element's bits set.
 func (t Type) Mask() uint64 { return math.MaxUint64 >> (64 - 8*t.Size) }
 

@@ -17,10 +17,11 @@
 enum { TRIES_BETWEEN_LOOKS = 256 };
 
 // meet tells all ranks that the block has arrived at a meeting, and waits until theirs have. row is the block's words
-// in rank 0's window. It returns 0 if the host has ended the waiting.
+// in rank 0's window. With release, the ranks then also see all that the block has written. It returns 0 if the host
+// has ended the waiting.
 SHARED_CODE int meet(u64 row, u64 stride, u64 aborted, u32 rank, u32 ranks, u32 meeting, int release) {
   int gave_up = 0;
-  any_thread(0);
+  any_thread(0); // the whole block has come this far
   EACH_THREAD for (u32 peer = THREAD; peer < ranks; peer += THREADS) {
     store_flag(row + peer * stride + rank * sizeof(u32), meeting, release);
   }
@@ -35,6 +36,7 @@ SHARED_CODE int meet(u64 row, u64 stride, u64 aborted, u32 rank, u32 ranks, u32 
 }
 
 // COLLECTIVE defines a kernel that does some work between two meetings. It takes nccl-tests' seven arguments.
+// A block learns the number of its last meeting from what it told its own rank then.
 #define COLLECTIVE(name, work, type)                                                                    \
   KERNEL void name(u64 input, u64 input_offset, u64 output, u64 output_offset, u64 count, int root,     \
                    struct team team) {                                                                  \
@@ -238,8 +240,8 @@ INLINE void alltoall(const struct team *team, u64 from, u64 to, u64 bytes, enum 
 
 // ---- The kernels
 //
-// Each list calls X(name, work, type) for its kernels. Entry in direct.go makes up the same names. The team says whether
-// a kernel uses vectors.
+// Each list calls X(name, work, type) for its kernels. Entry in direct.go makes up the same names. The team says
+// whether a kernel uses vectors.
 
 #define PEER_KERNELS(X)                     \
   X(all_reduce_int8, all_reduce, INT8)      \
