@@ -76,7 +76,7 @@ test-gpu:
 # The detector is slow, so of the program's scripts it runs only those with workers, threads or stops.
 race:
 	$(GO) test -race ./bench ./bench/run ./bench/experiment/... ./bench/tune/... ./launcher ./launcher/internal/... ./ncclbind/... ./cmd/internal/command/... ./cmd/internal/console ./cmd/internal/files -skip 'Cluster|AnotherModule|Every.*Validates'
-	$(GO) test -race ./cmd/internal/cli -run 'Worker|(Scripts|OnStandIns)/^(accept|burn|explain_jobs|graphs|killed_early|locate|run_faults|stopped|stopped_early|workers)$$'
+	$(GO) test -race ./cmd/internal/cli -run 'Worker|EachSignalOnce|KillAfter|(Scripts|OnStandIns)/^(accept|burn|explain_jobs|graphs|killed_early|locate|run_faults|stopped|stopped_early|workers)$$'
 
 lint:
 	$(GO) vet ./...
