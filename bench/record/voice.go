@@ -12,30 +12,34 @@ import (
 	"ncclbench/launcher"
 )
 
-// lastSpeaker bounds the copies of a notice where the job's processes cannot agree on one speaker: of the processes up
-// to this index, the first on each host speaks.
+// lastSpeaker bounds the copies of a notice where a job's processes cannot surely agree on one speaker: of the
+// processes up to this index, only the first on each host may speak.
 const lastSpeaker = 63
 
 // A voice gives a notice that all of a job's records would give, so that the job's output has it about once.
 type voice struct {
-	print    func(string)
-	marks    string
+	write    func(string)
 	position launcher.Position
-	// job is the same in all of a job's records, and differs in the next job's. It is empty if no such name is known.
-	job string
+	// marks is the folder through which the records agree, or is empty. job is the same in all of a job's records, and
+	// differs in the next job's.
+	marks, job string
 }
 
 // newVoice returns a voice that knows no folder yet.
-func newVoice(print func(string)) *voice { return &voice{print: print, position: launcher.Where()} }
+func newVoice(write func(string)) *voice { return &voice{write: write, position: launcher.Where()} }
+
+// isSpeaker reports whether this process is one of the few that lastSpeaker describes. One with no launcher is.
+func (v *voice) isSpeaker() bool {
+	return v.position.LocalIndex == 0 && v.position.Index <= lastSpeaker
+}
 
 // enter has the voice agree with others through a folder of marks, until leave.
 func (v *voice) enter(marks string) {
 	v.marks, v.job = marks, v.position.JobID
-	if v.position.Launched {
+	if v.job != "" {
 		return
 	}
-	// Records that ssh or a loop has started are taken for one job if they start in the same minute, with none ending
-	// in between.
+	// Records are then taken for one job if they start in the same minute, with none ending in between.
 	var ended int64
 	if tally, err := os.Stat(v.tally()); err == nil {
 		ended = tally.Size()
@@ -43,12 +47,12 @@ func (v *voice) enter(marks string) {
 	v.job = fmt.Sprint(time.Now().UTC().Truncate(time.Minute), ended)
 }
 
-// tally is the file that has a byte for each record without a launcher that has ended.
+// tally is the file that has a byte for each speaker that has ended, of the jobs that have no id.
 func (v *voice) tally() string { return filepath.Join(v.marks, "ended") }
 
-// leave lets the next job that has no launcher give the same notices.
+// leave lets the next job that has no id give the same notices.
 func (v *voice) leave() {
-	if v.position.Launched {
+	if v.position.JobID != "" || !v.isSpeaker() {
 		return
 	}
 	if tally, err := os.OpenFile(v.tally(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err == nil {
@@ -62,23 +66,17 @@ func (v *voice) say(notice string) { v.sayOn(notice, notice) }
 
 // sayOn gives a notice, unless another record of the job gives one on the same topic.
 func (v *voice) sayOn(topic, notice string) {
-	if v.job == "" {
-		v.sayByPosition(notice)
+	if v.position.JobID == "" && !v.isSpeaker() {
 		return
 	}
-	sum := sha256.Sum256([]byte(v.job + "\n" + topic))
-	switch err := claim(filepath.Join(v.marks, fmt.Sprintf("said-%x", sum[:8]))); {
-	case err == nil:
-		v.print(notice)
-	case !errors.Is(err, fs.ErrExist):
-		v.sayByPosition(notice)
+	err := fs.ErrNotExist
+	if v.marks != "" {
+		sum := sha256.Sum256([]byte(v.job + "\n" + topic))
+		err = claim(filepath.Join(v.marks, fmt.Sprintf("said-%x", sum[:8])))
 	}
-}
-
-// sayByPosition gives a notice if this process's place in the job makes it a speaker.
-func (v *voice) sayByPosition(notice string) {
-	if v.position.LocalIndex == 0 && v.position.Index <= lastSpeaker {
-		v.print(notice)
+	noMark := err != nil && !errors.Is(err, fs.ErrExist)
+	if err == nil || noMark && v.isSpeaker() {
+		v.write(notice)
 	}
 }
 

@@ -53,7 +53,8 @@ func New(c *console.Console) *cobra.Command {
 	// The command's own flags are its own, even without "--".
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().SortFlags = false
-	cmd.Flags().StringVar(&o.Folder, "out", "", "write a file for each process to this `FOLDER`, which all hosts should see")
+	cmd.Flags().StringVar(&o.Folder, "out", "",
+		"write a file for each process to this `FOLDER`, which all hosts should see")
 	_ = cmd.MarkFlagDirname("out") // fails only for an unknown flag
 	flags.Choice(cmd, &o.Level, "level", "level",
 		"the `LEVEL` to which operations are followed: calls, kernels, or replays of CUDA graphs too",
