@@ -120,6 +120,10 @@ func TestRandomKills(t *testing.T) {
 		meeting := filepath.Join(folder, "meeting")
 		words := fmt.Sprintf("ranks=1 rank=0 ops=-1 ahead=%d interface=%d %s=%d meet=%s",
 			random.IntN(64), 4+kill%4, recording.OperationsVariable, 1024<<random.IntN(2), meeting)
+		// This job never waits, so that most kills find it within the plugin.
+		if kill/4%2 == 0 {
+			words += " fault=absent culprit=0 at=0 meanwhile=1000000000"
+		}
 		if kill%3 == 0 {
 			words += " " + copied
 		}
@@ -175,11 +179,12 @@ func untrue(r *recording.Recording, ended int64) string {
 	if ended == 0 || r.Copied {
 		return ""
 	}
-	if c := r.Comms[0]; c.Finished < ended || c.Finished > ended+1 || lastOp(r).Seq+1 != c.Collectives {
+	c := lastOp(r).Comm
+	if c.Finished < ended || c.Finished > ended+1 || lastOp(r).Seq+1 != c.Collectives {
 		return fmt.Sprintf("the communicator is %+v", c)
 	}
 	// The slot of the operation that was being written may be counted too.
-	if more := r.Lost.Operations + int64(len(r.Ops)) - r.Comms[0].Collectives; more < 0 || more > 1 {
+	if more := r.Lost.Operations + int64(len(r.Ops)) - c.Collectives; more < 0 || more > 1 {
 		return fmt.Sprintf("it has %d operations, and lost %+v", len(r.Ops), r.Lost)
 	}
 	return ""

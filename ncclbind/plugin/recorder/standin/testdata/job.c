@@ -154,7 +154,10 @@ static bool before(rank *r, long number) {
     if (child == 0) {
       exit(7);
     }
-    waitpid(child, NULL, 0);
+    int status;
+    if (waitpid(child, &status, 0) != child || !WIFEXITED(status)) {
+      abort();
+    }
   }
   bool dies = is_culprit(r, "dead", number), exits = is_culprit(r, "exit", number);
   bool stops = is_culprit(r, "absent", number) || is_culprit(r, "connecting", number);

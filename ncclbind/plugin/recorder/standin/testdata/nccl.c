@@ -347,13 +347,15 @@ void work_elsewhere(long operations) {
     init(&r, (uint64_t)getpid() << 32, 1, 1);
   }
   for (long n = 0; n < operations; n++) {
-    kernel k = {.count = 1, .mask = EVENT_COLLECTIVE, .tasks = {{.verb = "AllReduce", .count = 1}}};
-    nccl_event called = {.collective_call = {"AllReduce", 1, "ncclFloat32", 0, NULL, false}};
+    size_t count = (size_t)(job.count + n);
+    kernel k = {.count = 1, .mask = EVENT_COLLECTIVE, .tasks = {{.verb = "AllReduce", .count = count}}};
+    nccl_event called = {.collective_call = {"AllReduce", count, "ncclFloat32", 0, NULL, false}};
     k.tasks[0].call = start(r.context, EVENT_COLLECTIVE_CALL, NULL, called);
     plan(&r, &k);
     void *channels[2 * CHANNELS] = {0};
     begin_channels(&r, &k, channels);
     end_channels(&r, channels);
+    shared->ranks[0].ended = n + 1;
   }
 }
 
