@@ -86,7 +86,7 @@ func showsLateness(call *trace.Call) bool {
 func (t *timings) latenessBy(y yardstick, mustEndLast bool) *lateness {
 	l := &lateness{yardstick: y, job: t.job, delays: map[int][]delay{}}
 	var times []float64
-	for match := range timedMatches(t.job, showsLateness, nil) {
+	for _, match := range t.timed {
 		times = times[:0]
 		for _, part := range match.Parts {
 			times = append(times, float64(part.Last().Micros))

@@ -3,7 +3,6 @@ package diagnosis
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -145,7 +144,9 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 // timings split a job's collectives into waiting and moving. Only durations are compared, so the hosts' clocks do
 // not matter: all ranks leave a collective that synchronises together, and the one with the least time came last.
 type timings struct {
-	job    *trace.Job
+	job *trace.Job
+	// timed has the collectives whose times show who came late, and for which every member has a time.
+	timed  []trace.Match
 	series []*series
 	// waitsOf has the time for which each rank waited for others.
 	waitsOf     map[int]waitSum
@@ -172,21 +173,14 @@ func (w waitSum) plus(micros float64) waitSum {
 // beyondLongest leaves out the longest wait, since one pause is no pattern.
 func (w waitSum) beyondLongest() float64 { return w.sum - w.longest }
 
-// timedMatches gives the collectives that are wanted, and for which every member has a time. See Job.Matches for
-// unmatched.
-func timedMatches(
-	job *trace.Job, wanted func(*trace.Call) bool, unmatched func(*trace.Group),
-) iter.Seq[trace.Match] {
-	return func(yield func(trace.Match) bool) {
-		for match := range job.Matches(unmatched) {
-			alsoConnects := job.Kind != trace.Profile && match.Seq == 1
-			isWanted := wanted(match.Parts[0].Last().Call) && len(match.Parts) > 1
-			if match.MovingMicros() == 0 || !isWanted || alsoConnects {
-				continue
-			}
-			if !yield(match) {
-				return
-			}
+// findTimed sets the timed collectives, and the groups that are unmatched.
+func (t *timings) findTimed() {
+	unmatched := func(group *trace.Group) { t.unmatched = append(t.unmatched, group.String()) }
+	for match := range t.job.Matches(unmatched) {
+		alsoConnects := t.job.Kind != trace.Profile && match.Seq == 1
+		isWanted := showsLateness(match.Parts[0].Last().Call) && len(match.Parts) > 1
+		if isWanted && match.MovingMicros() > 0 && !alsoConnects {
+			t.timed = append(t.timed, match)
 		}
 	}
 }
@@ -204,8 +198,11 @@ func timingsOf(job *trace.Job) *timings {
 	}
 	unmended := map[*trace.Group]int{}
 	seriesOf := map[seriesKey]*series{}
-	unmatched := func(group *trace.Group) { t.unmatched = append(t.unmatched, group.String()) }
-	for match := range timedMatches(job, (*trace.Call).Synchronises, unmatched) {
+	t.findTimed()
+	for _, match := range t.timed {
+		if !match.Parts[0].Last().Synchronises() {
+			continue
+		}
 		t.collectives++
 		if match.Parts[0].Last().EndsEarly {
 			unmended[match.Group]++

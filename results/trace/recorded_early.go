@@ -28,6 +28,10 @@ const anchorReach = 30 * time.Second
 // Where the ranks' starts can be compared only within each host, the mark stays, and the times are as if each host's
 // middle rank had been on time. They then show a rank that is late beside the others of its host, and nothing else.
 func (j *Job) MendEarlyEnds() {
+	hasAny := func(r *Rank) bool { return slices.ContainsFunc(r.Ops, func(op Op) bool { return op.EndsEarly }) }
+	if !slices.ContainsFunc(j.Sorted(), hasAny) {
+		return
+	}
 	endsEarly := func(p Part) bool { return p.Last().EndsEarly }
 	var early []Match
 	// anchors are listed by the hosts that they span.
