@@ -220,6 +220,19 @@ func TestASlowLinkIsToldFromALateRank(t *testing.T) {
 	}
 }
 
+func TestTheSenderOnASlowLinkIsNotLateForFinishingFirst(t *testing.T) {
+	recordings := ringJob{ranks: 6, steps: 30, jitter: 1, slowdown: onRank(2, 10, 1)}.recordings(1)
+	// Its compute runs beside the all-reduce, so it gains nothing by finishing early, and spends less time in NCCL.
+	for i := range recordings[2].Ops {
+		recordings[2].Ops[i].GPUTime -= 30 * time.Millisecond
+	}
+	expect(t, diagnoseTimes(t, recordings), answer.Found, "from rank 2 on node2 to rank 3 on node3 is slow")
+	for _, r := range recordings {
+		r.Comms[0].Links = nil
+	}
+	expect(t, diagnoseTimes(t, recordings), answer.Found, "rank 2 is late", 2)
+}
+
 func TestLinksAreNotBlamedForPausesOrForTheirSort(t *testing.T) {
 	// Rank 3 saves a checkpoint, long before the start of the rings.
 	j := ringJob{ranks: 6, steps: 40, jitter: 1, sockets: true, latest: 12}
