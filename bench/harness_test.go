@@ -68,7 +68,7 @@ func configFor(name string, ranks int, sizes ...int64) Config {
 	return Config{
 		Settings:    results.Settings{Threads: ranks, GPUs: 1, Sizes: sizes, MaxBytes: sizes[len(sizes)-1], Iters: 1, Aggregate: 1, Checks: 1, Cycles: 1, Average: 1},
 		Collectives: []Collective{collective}, Types: []elem.Type{elem.Float32}, Ops: []elem.Op{elem.Sum},
-		Traffic: Traffic{Spread: 1, Scale: 1}, Blocks: results.DefaultKernelBlocks,
+		Traffic: Traffic{Spread: 1, Scale: 1},
 	}
 }
 

@@ -72,6 +72,7 @@ func (c *Config) needsMultimem() bool {
 // settleKernel puts on record which kernel runs in place of NCCL's calls, if any.
 func (c *Config) settleKernel() {
 	c.Kernel, c.KernelBlocks = "", 0
+	c.Blocks = cmp.Or(c.Blocks, results.DefaultKernelBlocks) // a config that runs no kernel need not set it
 	if c.Implementation > 0 {
 		c.Kernel = results.BuiltInKernel(c.Implementation)
 		c.KernelBlocks = c.Blocks
