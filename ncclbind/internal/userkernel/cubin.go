@@ -198,7 +198,7 @@ func initialValue(file *elf.File, variable elf.Symbol) []byte {
 func holdsPointer(file *elf.File, variable elf.Symbol) bool {
 	entryBytes := map[elf.SectionType]int{
 		elf.SHT_REL:  binary.Size(elf.Rel64{}),
-		elf.SHT_RELA: binary.Size(elf.Rela64{}),
+		elf.SHT_RELA: binary.Size(elf.Rela64{}), //nolint:misspell // it is ELF's name
 	}
 	for _, section := range file.Sections {
 		size, isRelocations := entryBytes[section.Type]

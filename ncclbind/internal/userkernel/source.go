@@ -62,7 +62,7 @@ func compileSource(path string, content []byte, target Target) (*Kernel, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer b.compiler.close()
+	defer b.close()
 	b.preprocessed, err = b.preprocess(source)
 	if failure, failed := errors.AsType[compileError](err); failed {
 		return nil, unusablef("it does not compile\n%s", failure)
