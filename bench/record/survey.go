@@ -43,8 +43,7 @@ func (w *watcher) survey(p *process, limit time.Duration, heading, outlook strin
 
 // tellOfGraphs says, once, that a process which makes no calls may be hanging in a graph unseen.
 func (w *watcher) tellOfGraphs(p *process) {
-	hasUnseenGraphs := func(comm *recording.Comm) bool { return comm.Captures > 0 && comm.Blind != recording.Followed }
-	if w.toldOfGraphs || !slices.ContainsFunc(p.State.Comms, hasUnseenGraphs) {
+	if w.toldOfGraphs || !slices.ContainsFunc(p.State.Comms, (*recording.Comm).HidesReplays) {
 		return
 	}
 	w.toldOfGraphs = true

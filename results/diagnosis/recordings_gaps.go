@@ -91,7 +91,9 @@ func blindnessOf(r *trace.Rank) recording.Blindness {
 	return blindness
 }
 
-func hidesReplays(r *trace.Rank) bool { return slices.ContainsFunc(r.Recorded.Comms, hasUnseenReplays) }
+func hidesReplays(r *trace.Rank) bool {
+	return slices.ContainsFunc(r.Recorded.Comms, (*trace.Membership).HidesReplays)
+}
 
 // adviceToSee says how to record so that what a rank's GPU does is seen.
 func adviceToSee(r *trace.Rank) string {

@@ -92,7 +92,7 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 			}
 		}
 		for _, m := range r.Recorded.Comms {
-			hidesReplays := m.Captures > 0 && m.Blind != recording.Followed
+			hidesReplays := m.HidesReplays()
 			isPatchy := func(group *trace.Group) bool { return float64(unseen[group]) > mostLostShare*float64(all[group]) }
 			if m.Size > 1 && (hidesReplays || isPatchy(m.Group) || isPatchy(m.Replays)) {
 				t.patchy[m.Group], t.patchy[m.Replays] = true, true

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"ncclbench/results/trace"
-	"ncclbench/results/trace/recording"
 )
 
 // newRecordedGraph makes the graph of the waits that have lasted at least so long with no progress. Shorter waits are
@@ -355,11 +354,7 @@ func (g *waitGraph) mayWaitUnseen(r *trace.Rank) bool {
 	}
 	isOtherIdle := func(rank int) bool { return rank != r.Rank && !g.isWaiting[rank] }
 	return slices.ContainsFunc(r.Recorded.Comms, func(m *trace.Membership) bool {
-		isBlind := !r.Recorded.SeesCalls() || hasUnseenReplays(m)
+		isBlind := !r.Recorded.SeesCalls() || m.HidesReplays()
 		return isBlind && m.Closed == 0 && slices.ContainsFunc(m.Group.Ranks, isOtherIdle)
 	})
-}
-
-func hasUnseenReplays(m *trace.Membership) bool {
-	return m.Captures > 0 && m.Blind != recording.Followed
 }

@@ -162,7 +162,7 @@ func groupOf(members []member) Group {
 	for _, m := range members {
 		g.Ranks = append(g.Ranks, number(m))
 		g.Operations = max(g.Operations, m.counts[len(m.counts)-1].calls)
-		g.InGraphs = g.InGraphs || m.Captures > 0 && m.Blind != recording.Followed
+		g.InGraphs = g.InGraphs || m.HidesReplays()
 		if m.process.hasEnded() {
 			ended = append(ended, m)
 			continue

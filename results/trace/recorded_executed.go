@@ -3,8 +3,6 @@ package trace
 import (
 	"cmp"
 	"slices"
-
-	"ncclbench/results/trace/recording"
 )
 
 // A recording has a rank's calls as the program made them, which is what a hang turns on. Its speed and its step are a
@@ -12,9 +10,8 @@ import (
 
 // HidesReplays reports whether a recorded job has CUDA graphs whose replays are not followed.
 func (j *Job) HidesReplays() bool {
-	hides := func(m *Membership) bool { return m.Captures > 0 && m.Blind != recording.Followed }
 	for _, r := range j.Ranks {
-		if slices.ContainsFunc(r.Recorded.Comms, hides) {
+		if slices.ContainsFunc(r.Recorded.Comms, (*Membership).HidesReplays) {
 			return true
 		}
 	}

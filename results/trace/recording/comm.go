@@ -47,6 +47,9 @@ type Comm struct {
 	Links []Link
 }
 
+// HidesReplays reports whether the communicator has CUDA graphs whose replays are not followed.
+func (c *Comm) HidesReplays() bool { return c.Captures > 0 && c.Blind != Followed }
+
 // A Link is one direction between a communicator's rank and one of its peers. There is one for each peer of a send or a
 // receive, and from level Kernels on for each peer that is reached over the network, in collectives and in graphs too.
 // NVLink, PCIe and shared memory have no steps.
