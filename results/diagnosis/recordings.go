@@ -69,11 +69,18 @@ func (d *Diagnosis) addRecordings(set *trace.Set) {
 	case len(found) == 0, !anyNamesCause(found) && slices.ContainsFunc(others, provesCause):
 		d.Open = nil
 	default:
-		if len(others) > 0 && others[0].Code != "" && slices.Equal(others[0].Ranks, found[0].Ranks) {
-			found[0].Code = others[0].Code
-			found[0].Evidence = append(found[0].Evidence, "the dumps show that call at "+others[0].Code)
+		if len(others) > 0 {
+			found[0].takeCodeFrom(others[0])
 		}
 		d.Findings, d.Open, d.timelineJob = found, nil, job
+	}
+}
+
+// takeCodeFrom adds the line of code that a finding from dumps has, if that finding is about the same call and ranks.
+func (f *Finding) takeCodeFrom(dumped Finding) {
+	if dumped.Code != "" && dumped.Operation == f.Operation && slices.Equal(dumped.Ranks, f.Ranks) {
+		f.Code = dumped.Code
+		f.Evidence = append(f.Evidence, "the dumps show that call at "+dumped.Code)
 	}
 }
 
