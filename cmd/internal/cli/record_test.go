@@ -196,7 +196,7 @@ func TestKillAfterEndsTheRankThatIsWaitedForToo(t *testing.T) {
 
 func TestASuspendedJobIsNotKilled(t *testing.T) {
 	tr, folder, record := recordTrial(t)
-	p := tr.Start(record + "--kill-after 3s standin-job ranks=2 fault=pause ms=5500 at=0")
+	p := tr.Start(record + "--kill-after 3s standin-job ranks=2 fault=pause ms=6300 at=2")
 	tr.Until("the recording", func() bool { files, _ := filepath.Glob(folder + "/*.ncclrec"); return len(files) == 2 })
 	time.Sleep(300 * time.Millisecond)
 	_ = syscall.Kill(-p.Process.Pid, syscall.SIGSTOP)
