@@ -60,6 +60,14 @@ func TestOnlyInspectorsLastRunIsRead(t *testing.T) {
 	second := timedJob{ranks: 4, steps: 9, late: where(func(rank, _ int) bool { return rank == 2 }, 40, 0)}
 	maps.Copy(files, inspected(tracetest.Inspector{Run: 1}, second.dumps(1)))
 	expect(t, files.diagnose(t, maybeRunning), answer.Found, "as for an earlier run", 2)
+
+	// With NCCL_COMM_ID the runs have the same ids. The earlier run's late rank must not stand in for a missing file.
+	files = inspected(tracetest.Inspector{}, rank5IsLate.dumps(1))
+	for path, data := range inspected(tracetest.Inspector{Run: 1}, timedJob{ranks: 8, steps: 30}.dumps(1)) {
+		files[path] = bytes.ReplaceAll(data, []byte(`"0x2a`), []byte(`"0x1a`))
+	}
+	delete(files, "job/node1-pid2005.log")
+	expect(t, files.diagnose(t, maybeRunning), answer.Undecided, "there is no Inspector log of rank 5")
 }
 
 func TestLawInspectorClearsNothingAndBlamesNoBystander(t *testing.T) {
@@ -134,4 +142,20 @@ func TestReplaysOfOneNumberAreNotCompared(t *testing.T) {
 		files[path] = regexp.MustCompile(`"coll_sn":\d\d`).ReplaceAll(data, []byte(`"coll_sn":10`))
 	}
 	expect(t, files.diagnose(t, maybeRunning), answer.Undecided, "lack 60 of 90 collectives")
+}
+
+func FuzzInspector(f *testing.F) {
+	dumps := timedJob{ranks: 2, steps: 2}.dumps(1)
+	dumps[0].Add("1", "send 0->1", 8, done)
+	dumps[1].Add("1", "recv 1<-0", 8, done)
+	for _, in := range []tracetest.Inspector{{}, {Verbose: true, LeastBytes: 8192}} {
+		f.Add(in.Output(dumps[0], 0), in.Output(dumps[1], 1))
+	}
+	whole := tracetest.Inspector{}.Output(dumps[0], 0)
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		d := folder{"job/a.log": whole, "job/b.log": first, "job/c.log": second}.diagnose(t, maybeRunning)
+		if d.Answer().Reason == "" {
+			t.Error("the answer is empty")
+		}
+	})
 }

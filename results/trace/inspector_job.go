@@ -125,10 +125,37 @@ func partsOf(processes []*inspectedProcess) []inspectedPart {
 	return parts
 }
 
+// withoutReplaced leaves out the processes whose ranks later ones have taken, and all that had ended by then. With
+// NCCL_COMM_ID, every run's communicators have the same ids. It also lists the files that it leaves out.
+func withoutReplaced(all []*inspectedProcess) (kept []*inspectedProcess, files []string) {
+	latestFirst := func(a, b *inspectedProcess) int { return cmp.Compare(b.ops[0].written, a.ops[0].written) }
+	holders := map[inspectedSeat]*inspectedProcess{}
+	isReplaced := map[*inspectedProcess]bool{}
+	var restarted int64
+	for _, p := range slices.SortedStableFunc(slices.Values(all), latestFirst) {
+		for seat := range p.seats {
+			if later := holders[seat]; later != nil {
+				isReplaced[p] = true
+				restarted = min(cmp.Or(restarted, later.ops[0].written), later.ops[0].written)
+			} else {
+				holders[seat] = p
+			}
+		}
+	}
+	for _, p := range all {
+		if isReplaced[p] || p.ops[len(p.ops)-1].written < restarted {
+			files = append(files, p.file)
+		} else {
+			kept = append(kept, p)
+		}
+	}
+	return kept, files
+}
+
 // latestRun leaves out the processes of earlier runs, since outside Slurm every run writes to the same folder. It
 // also counts the parts of the run that is left.
 func (s *Set) latestRun(processes []*inspectedProcess) (latest []*inspectedProcess, parts int) {
-	var earlier []string
+	processes, earlier := withoutReplaced(processes)
 	var began int64
 	for _, part := range partsOf(processes) {
 		if parts > 0 && part.last < began {
@@ -144,7 +171,7 @@ func (s *Set) latestRun(processes []*inspectedProcess) (latest []*inspectedProce
 	if earlier != nil {
 		const maxNamed = 3
 		slices.Sort(earlier)
-		s.warnf("%s: left out: Inspector wrote that before the rest, for other communicators, as for an earlier run",
+		s.warnf("%s: left out: Inspector wrote that before the rest, as for an earlier run",
 			units.Abridge(slices.Compact(earlier), maxNamed))
 	}
 	return distinctProcesses(latest), parts
