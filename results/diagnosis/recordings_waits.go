@@ -101,7 +101,9 @@ func (g *waitGraph) longWaitsOf(r *trace.Rank) []trace.Op {
 		case op.State == trace.Completed || op.State == trace.Captured:
 			continue
 		case op.State == trace.Connecting:
-		case op.State == trace.Started && !(endingOf(r) == left && g.isFinishedElsewhere(r, op)): // an end may be lost
+		case op.State == trace.Started && endingOf(r) == left && g.isFinishedElsewhere(r, op):
+			continue // NCCL has lost the event of its end
+		case op.State == trace.Started:
 		case op.State == trace.Unseen && isFirstUnseen && !exitedWell(r) && g.lacksMember(r, op):
 			unseenBatch = op.Joined
 		case op.State == trace.MaybeAborted && (g.lacksMember(r, op) || !exitedWell(r) && !g.isFinishedElsewhere(r, op)):

@@ -76,12 +76,12 @@ func executedBatches(ops []Op, hidesReplays bool) []batch {
 		if len(b.ops) == 0 {
 			return true
 		}
-		switch op := b.ops[0]; {
-		case op.State == Grouped || op.State == Connecting:
+		switch op := b.ops[0]; op.State {
+		case Grouped, Connecting:
 			return true
-		case op.State == Captured:
+		case Captured:
 			return !hidesReplays
-		case op.State == Scheduled: // a send or a receive has no peer until its launch is complete
+		case Scheduled: // a send or a receive has no peer until its launch is complete
 			return goesByKernels || op.IsPointToPoint() && op.Peer == Unknown
 		default:
 			return op.Replayed && hidesReplays

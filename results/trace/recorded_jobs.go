@@ -218,7 +218,8 @@ func (j *recordedJob) fill(job *Job) {
 	shared := map[*Group]*Group{}
 	for i, comm := range j.comms {
 		group := job.groupOf(comm, comm[0].Size == widest[0].Size)
-		replays := &Group{Name: group.Name, Description: communicator, Ranks: group.Ranks, Nodes: group.Nodes, ReplayOf: group}
+		replays := new(*group)
+		replays.ReplayOf = group
 		for _, m := range comm {
 			group.Ambiguous = group.Ambiguous || m.Miscounted
 			// Replays are numbered by counting back from the last.
