@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"ncclbench/ncclbind/plugin/recorder"
+	"ncclbench/ncclbind/stubs"
 	"ncclbench/results/stats"
 	"ncclbench/results/trace/recording"
 )
@@ -53,6 +54,16 @@ func profilers(b *testing.B) []profiler {
 		}, folder})
 	}
 	return all
+}
+
+// emptyProfiler asks NCCL for the default level's events, and does nothing with them.
+func emptyProfiler(b *testing.B) profiler {
+	plugin := filepath.Join(b.TempDir(), "empty.so")
+	compiler := stubs.Compile("-shared", "-fPIC", "-O2", "-o", plugin, "testdata/empty_profiler.c")
+	if said, err := compiler.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, said)
+	}
+	return profiler{name: "empty", env: []string{"NCCL_PROFILER_PLUGIN=" + plugin, "NCCL_ALLGATHERV_ENABLE=0"}}
 }
 
 // without leaves some profilers out by name.
@@ -117,7 +128,7 @@ func BenchmarkGPURecorder(b *testing.B) {
 		})
 	}
 	// With two ranks in a process, level replays is level kernels, and Inspector hangs their graphs.
-	compare("calls", without(all, "none-again", "replays"), []string{"1K", "1M"},
+	compare("calls", append(without(all, "none-again", "replays"), emptyProfiler(b)), []string{"1K", "1M"},
 		"run allreduce -t 2 --share-gpu --sizes 1K,1M -n 500")
 	compare("graphs", without(all, "none-again", "inspector"), []string{"1K"},
 		"run allreduce -t 2 --share-gpu --sizes 1K -n 20 -G 100")
