@@ -91,7 +91,8 @@ func (g *waitGraph) recordedAbsence(a absence) Finding {
 			f.Evidence = append(f.Evidence, "that work may be its previous operation, whose end NCCL can report too soon")
 		}
 	case w.Replayed:
-		f.Summary = fmt.Sprintf("%s %s stopped replaying a graph, and %s not reached %s", who, has, has, call)
+		// NCCL shows a replay only once the GPU comes to it, so a graph that is queued looks like one never launched.
+		f.Summary = fmt.Sprintf("%s %s not reached %s", who, has, call)
 		f.Advice = []string{"the graph was not launched, or is queued behind other work on the GPU: " +
 			"see which with py-spy dump or gdb"}
 	case !first.Recorded.SeesCalls():

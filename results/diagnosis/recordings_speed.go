@@ -84,6 +84,11 @@ func (t *timings) findUnseen() (example *trace.Membership) {
 	for _, r := range t.job.Sorted() {
 		all, unseen := map[*trace.Group]int{}, map[*trace.Group]int{}
 		for _, op := range r.Ops {
+			// A long wait just before the job's end, as for its last checkpoint, looks like one that an abort ended.
+			// The moment that follows it says nothing of the job's speed.
+			if op.State == trace.MaybeAborted {
+				break
+			}
 			if !op.Joined {
 				all[op.Group]++
 			}

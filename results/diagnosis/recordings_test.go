@@ -198,7 +198,7 @@ func TestRecordedFaults(t *testing.T) {
 			j.capture()
 			j.replay(ended, j.all()...)
 			j.replay(running, 0, 1, 3)
-		}, "never-arrived", []int{2}, "rank 2 has stopped replaying a graph"},
+		}, "never-arrived", []int{2}, "rank 2 has not reached all_reduce"},
 		{"numbered by the communicator", func(j *recordedJob) {
 			withoutRank2(j)
 			for _, r := range j.ranks {
@@ -300,6 +300,20 @@ func TestRecordingsThatClear(t *testing.T) {
 			j.abort(time.Minute, 1, 2, 3)
 			j.now += time.Minute - 3*time.Millisecond
 			j.call(world, "all_reduce", ended, 0)
+			j.exit(time.Second, 0, j.all()...)
+		}},
+		{name: "a few calls after a last checkpoint", plant: func(j *recordedJob) {
+			j.now += 8 * time.Second
+			j.call(world, "all_reduce", ended, 0)
+			for _, rank := range j.allBut(0) {
+				op := j.call(world, "all_reduce", ended, rank)
+				op.At[running] -= 8 * time.Second
+				op.GPUStart, op.GPUTime = int64(op.At[running]), 8*time.Second
+			}
+			j.steps(4)
+			for _, r := range j.ranks {
+				r.Comms[world].Closed = j.now + time.Second
+			}
 			j.exit(time.Second, 0, j.all()...)
 		}},
 		{name: "only the end is kept", says: "|only the end of each recording", plant: func(j *recordedJob) {
