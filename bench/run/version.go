@@ -3,7 +3,7 @@ package run
 import "runtime/debug"
 
 // Version is ncclbench's.
-const Version = "1.1.0"
+const Version = "1.2.0"
 
 // commit is set by the Makefile at link time.
 var commit string
