@@ -64,7 +64,7 @@ func TestCompletionInRealShells(t *testing.T) {
 				}
 			}
 			for _, c := range []struct{ line, want string }{
-				{"ncclbench r", "replay report run"},
+				{"ncclbench r", "record replay report run"},
 				{"ncclbench help rep", "replay report"},
 				{"ncclbench run red", "reduce reducescatter"},
 				{"ncclbench run gather,allr", "gather,allreduce"},
