@@ -83,6 +83,7 @@ lint:
 	golangci-lint run ./...
 	@! $(GO) list -f '{{if .CgoFiles}}{{.ImportPath}} uses cgo, which belongs in ncclbind{{end}}' ./bench/... ./cmd/... ./results/... | grep .
 	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- .ci scripts ncclbind | xargs -0 shellcheck
+	git ls-files -z '*.py' | xargs -0 ruff check --no-cache
 
 BINDIR  = $(DESTDIR)$(PREFIX)/bin
 LIBDIR  = $(DESTDIR)$(PREFIX)/lib/ncclbench

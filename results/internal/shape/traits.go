@@ -98,8 +98,12 @@ var flagTraits = []Trait{
 	}),
 }
 
-// KernelFact is the key of the fact that names the kernel which ran in place of NCCL's calls, or else is NoKernel.
-const KernelFact, NoKernel = "device_kernel", "none"
+const (
+	// KernelFact is the key of the fact that names the kernel which ran in place of NCCL's calls.
+	KernelFact = "device_kernel"
+	// NoKernel is the value of KernelFact in a run of NCCL's own calls.
+	NoKernel = "none"
+)
 
 // kernelLaunch takes a table of nccl-tests', which gives no sign of -D, to be of NCCL's calls. Were it left unknown, it
 // would pass for a repeat of any kernel's run.
