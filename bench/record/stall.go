@@ -68,9 +68,7 @@ func standstill(r *recording.Recording) time.Duration {
 	for _, comm := range r.Comms {
 		progress = max(progress, comm.Progress)
 		lastCall = max(lastCall, comm.LastCall)
-		if comm.Closed == 0 && comm.LastCall > 0 {
-			isBlind = isBlind || comm.Blind != recording.Followed || comm.MayStillRun
-		}
+		isBlind = isBlind || comm.MayWaitUnseen()
 	}
 	if r.Waited() == 0 && isBlind {
 		return r.Alive - max(progress, lastCall)

@@ -39,6 +39,16 @@ func (j *job) look(edit func(rank int, r *recording.Recording, comm *recording.C
 	return strings.Join(j.view().Lines(), "\n")
 }
 
+// inRing has a member stand still after so many batches of a send to the next rank and a receive from the one before.
+func inRing(comm *recording.Comm, batches int64) {
+	comm.Collectives, comm.Finished, comm.Transfers = 50, 50, 2*batches
+	comm.LastCall, comm.Progress, comm.MayStillRun = 1, 2, true
+	comm.Links = []recording.Link{
+		{Peer: (comm.Rank + 1) % comm.Size, Send: true, Calls: batches},
+		{Peer: (comm.Rank + comm.Size - 1) % comm.Size, Calls: batches},
+	}
+}
+
 func TestTheViewGivesThePaceAndWhoIsBehind(t *testing.T) {
 	open := &recording.Op{Verb: "all_reduce", Seq: 50}
 	for name, c := range map[string]struct {
@@ -56,8 +66,37 @@ func TestTheViewGivesThePaceAndWhoIsBehind(t *testing.T) {
 			comm.Collectives = 50
 			if rank != 2 {
 				comm.Collectives, comm.Finished, comm.MayStillRun = 51, 51, true
+				comm.LastCall = 1
 			}
-		}, "51 ops 0/s waiting for 6s; behind: rank 12 on node1"},
+		}, "51 ops 0/s waiting for 5s; behind: rank 12 on node1"},
+		"NCCL shows no kernel of the others": {func(rank int, _ *recording.Recording, comm *recording.Comm) {
+			comm.Collectives, comm.Finished, comm.LastCall, comm.Progress = 51, 50, 1, 2
+			if rank == 2 {
+				comm.Collectives = 50
+			}
+		}, "51 ops 0/s waiting for 5s; behind: rank 12 on node1"},
+		"only calls are followed": {func(rank int, _ *recording.Recording, comm *recording.Comm) {
+			comm.Collectives, comm.LastCall, comm.Blind = 51, 1, recording.LevelCalls
+			if rank == 2 {
+				comm.Collectives = 50
+			}
+		}, "51 ops 0/s waiting for 5s; behind: rank 12 on node1"},
+		"one has not called its send and receive": {func(rank int, _ *recording.Recording, comm *recording.Comm) {
+			inRing(comm, 5)
+			if rank == 2 {
+				inRing(comm, 4)
+			}
+		}, "60 ops 0/s waiting for 5s; behind: rank 12 on node1"},
+		"one is seen to wait in a receive": {func(rank int, r *recording.Recording, comm *recording.Comm) {
+			comm.Collectives = 50
+			if rank == 0 {
+				comm.Oldest, comm.Waited = &recording.Op{Verb: "recv", Peer: 3}, r.Alive
+				comm.Links = []recording.Link{{Peer: 3, Calls: 1}}
+			}
+		}, "50 ops 0/s waiting for 6s; behind: rank 13 on node1"},
+		"idle after sends and receives": {func(_ int, _ *recording.Recording, comm *recording.Comm) {
+			inRing(comm, 5)
+		}, "60 ops 0/s"},
 		"all have called, some further than others": {func(rank int, r *recording.Recording, comm *recording.Comm) {
 			comm.Collectives, comm.Oldest, comm.Waited = int64(51+rank), open, r.Alive
 		}, "54 ops 0/s waiting for 6s"},

@@ -170,17 +170,6 @@ func groupOf(members []member) Group {
 		if m.hasPace() {
 			paces = append(paces, m.pace())
 		}
-		if m.Closed == 0 && m.Waited >= longWait {
-			g.Waited = max(g.Waited, m.Waited)
-		}
-	}
-	// NCCL shows some kernels as ended while they wait. They cannot have ended if a member has not called them.
-	fewest := slices.MinFunc(members, func(a, b member) int { return cmp.Compare(a.Collectives, b.Collectives) })
-	var called int64
-	for _, m := range members {
-		if m.quiet() >= longWait && m.MayStillRun && !m.Miscounted && m.Finished > fewest.Collectives {
-			g.Waited, called = max(g.Waited, m.quiet()), max(called, m.Finished)
-		}
 	}
 	slices.Sort(paces)
 	g.Pace = paces[len(paces)/2]
@@ -192,20 +181,13 @@ func groupOf(members []member) Group {
 		return hostOf
 	}
 	g.Ended = hosts(ended)
-	if g.Waited > 0 {
-		g.Behind = hosts(notArrived(members, called))
-	} else {
-		g.Behind = hosts(lastToArrive(members))
+	var behind []member
+	g.Waited, behind = standstillOf(members)
+	if g.Waited == 0 {
+		behind = lastToArrive(members)
 	}
+	g.Behind = hosts(behind)
 	return g
-}
-
-// quiet is for how long a member that is open has shown neither a call nor progress.
-func (m member) quiet() time.Duration {
-	if m.Closed != 0 {
-		return 0
-	}
-	return m.process.State.Alive - max(m.LastCall, m.Progress)
 }
 
 // numbering gives members the launcher's numbers if those tell them apart, and otherwise their places in the group.
@@ -218,29 +200,6 @@ func numbering(members []member) func(member) int {
 		seen[m.process.State.LauncherRank] = true
 	}
 	return func(m member) int { return m.process.State.LauncherRank }
-}
-
-// notArrived lists the members of a group that stands still which are not waiting, and have not called the collective
-// in which another waits. Those that have called fewer than so many collectives are known not to have.
-func notArrived(members []member, called int64) (behind []member) {
-	var replayed int64
-	for _, m := range members {
-		if m.Oldest == nil || m.Oldest.IsPointToPoint() || m.Miscounted || m.Waited < longWait {
-			continue
-		}
-		if m.Oldest.Replay > 0 {
-			replayed = max(replayed, m.Replayed)
-		} else {
-			called = max(called, m.Oldest.Seq+1)
-		}
-	}
-	for _, m := range members {
-		lacksReplay := m.Blind == recording.Followed && m.Replayed < replayed
-		if m.Oldest == nil && !m.Miscounted && !m.process.hasEnded() && (m.Collectives < called || lacksReplay) {
-			behind = append(behind, m)
-		}
-	}
-	return behind
 }
 
 // lastToArrive lists the members of a moving group that were hardly ever found inside a collective, while the others,

@@ -50,6 +50,17 @@ type Comm struct {
 // HidesReplays reports whether the communicator has CUDA graphs whose replays are not followed.
 func (c *Comm) HidesReplays() bool { return c.Captures > 0 && c.Blind != Followed }
 
+// MayWaitUnseen reports whether the rank may be stuck in the communicator although Waited is 0: its operations are not
+// followed, or its last one was not truly seen to end. Only its peers' recordings can tell.
+func (c *Comm) MayWaitUnseen() bool {
+	if c.Closed != 0 || c.LastCall == 0 {
+		return false
+	}
+	// Collectives counts captured calls too, which never finish.
+	lacksEnd := c.LastCall > c.Progress || c.Captures == 0 && c.Collectives > c.Finished
+	return c.Blind != Followed || c.MayStillRun || lacksEnd
+}
+
 // A Link is one direction between a communicator's rank and one of its peers. There is one for each peer of a send or a
 // receive, and from level Kernels on for each peer that is reached over the network, in collectives and in graphs too.
 // NVLink, PCIe and shared memory have no steps.
