@@ -63,6 +63,8 @@ type lateness struct {
 	job *trace.Job
 	// delays has, for each rank, the collectives in which the others waited for it.
 	delays map[int][]delay
+	// hasHeadStart says that findings passed over a rank, on which the others may only have a head start.
+	hasHeadStart bool
 }
 
 // A delay is one collective in which the others waited so many microseconds for a rank.
@@ -208,6 +210,10 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	}
 	isStray := l.job.Kind == trace.Recording && typical*float64(faults) < minLostMicros
 	if cost <= leastCost || isStray {
+		return nil
+	}
+	if l.othersHaveHeadStart(r, group, starts, typical) {
+		l.hasHeadStart = true
 		return nil
 	}
 

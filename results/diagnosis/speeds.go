@@ -91,8 +91,11 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 	mustEndLast := t.job.Kind == trace.Inspector
 	byMedian := t.latenessBy(lateMinority, mustEndLast)
 	late, suspect := byMedian.findings()
-	if late == nil {
-		late, _ = t.latenessBy(lateMajority, mustEndLast).findings()
+	hasHeadStart := byMedian.hasHeadStart
+	if late == nil && !hasHeadStart {
+		byEarliest := t.latenessBy(lateMajority, mustEndLast)
+		late, _ = byEarliest.findings()
+		hasHeadStart = byEarliest.hasHeadStart
 	}
 	openBefore := len(d.Open)
 	d.Findings = d.allowForLosses(t, append(late, t.slowFindings()...))
@@ -105,6 +108,10 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 		return
 	}
 
+	if hasHeadStart {
+		d.leaveHeadStartOpen()
+		return
+	}
 	if suspect != nil {
 		d.leaveOpen(OpenQuestion{
 			Subject:  "the times",

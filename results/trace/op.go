@@ -40,7 +40,9 @@ type Op struct {
 	// Micros is the time on the GPU, waiting included, or 0 if unknown. The last of a batch has the whole batch's,
 	// except in a recording, where each has its own.
 	Micros float32
-	State  State
+	// QueuedMicros is how long before Time the program made the call. Only recordings have it.
+	QueuedMicros float32
+	State        State
 	// Joined says that the operation is in one batch with the next.
 	Joined bool
 	// Replayed says that a CUDA graph ran the operation. Only recordings tell.

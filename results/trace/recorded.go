@@ -141,6 +141,8 @@ func (r *Rank) addRecorded(comms []*recording.Comm, all []recording.Op) {
 			Joined:    i+1 < len(ops) && ops[i+1].Group == op.Group,
 			Replayed:  op.Replay > 0,
 			EndsEarly: op.EndsEarly,
+
+			QueuedMicros: float32((startOf(op) - op.At[recording.Called]).Seconds() * 1e6),
 		}
 		if op.MayStillRun {
 			r.Recorded.MayStillRun = append(r.Recorded.MayStillRun, i)

@@ -54,7 +54,7 @@ func (f *file) settle(ops []numberedOp, wanted uint64) {
 		own := byComm[comm.Comm]
 		comm.Oldest = oldestOpen(own)
 		comm.setWaited(f.Alive)
-		comm.markAborted(own)
+		comm.markAborted(own, f.Exited && f.ExitCode == 0)
 		markEarlyEnds(own)
 		dropLateTimes(own)
 	}
@@ -180,15 +180,23 @@ func (c *Comm) setWaited(alive time.Duration) {
 	}
 }
 
-// markAborted marks the operations from the first that began before an abort could have, and ended after.
-func (c *Comm) markAborted(ops []*Op) {
+// markAborted marks the operations from the first that began before an abort could have, and ended after. A long
+// wait was only a pause if the process then called and finished more in the communicator, and exitedWell.
+func (c *Comm) markAborted(ops []*Op, exitedWell bool) {
 	if c.Closed == 0 {
 		return
 	}
 	abort := c.Closed - abortTakes
+	// wentOn is when the process made the last call that is known to have run its course.
+	var wentOn time.Duration
+	for _, op := range ops {
+		if exitedWell && op.Stage == Done {
+			wentOn = max(wentOn, op.At[Called])
+		}
+	}
 	cutShort := false
 	for _, op := range ops {
-		if op.At[Done] > abort && op.At[Running] > 0 && op.At[Done]-op.At[Running] > abortTakes {
+		if op.At[Done] > max(abort, wentOn) && op.At[Running] > 0 && op.At[Done]-op.At[Running] > abortTakes {
 			cutShort = true
 		}
 		op.MaybeAborted = cutShort && op.Stage == Done
