@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -82,5 +83,26 @@ func TestFilesOfEveryReleaseOpenWhole(t *testing.T) {
 		if got := shown.Runs[0].(map[string]any)["kind"]; got != kind {
 			t.Errorf("%s is of the kind %v, want %v", name, got, kind)
 		}
+	}
+}
+
+// The recording is of three ranks of PyTorch on NCCL 2.28.9, of which rank 1 never made its fifth call.
+func TestRecordingsOfEveryReleaseOpenWhole(t *testing.T) {
+	file := filepath.Join("testdata", "released", "1.2.0-recording.tar.gz")
+	explain := exec.Command("ncclbench", "explain", file, "--format", "json")
+	printed, _ := explain.Output() // a finding exits with 1
+	var got struct {
+		Answer    string
+		Culprits  []int `json:"culprit_ranks"`
+		NotJudged []any `json:"not_judged"`
+		Warnings  []string
+	}
+	if err := json.Unmarshal(printed, &got); err != nil || explain.ProcessState.ExitCode() != 1 {
+		t.Fatalf("it ended with %v, and printed %q: %v", explain.ProcessState, printed, err)
+	}
+	const want = "rank 1 has not called all_reduce #5 of communicator 1146187c: ranks 0, 2 have waited 5.3 s"
+	// A file or a record that could not be read would leave a warning or an open question.
+	if got.Answer != want || !slices.Equal(got.Culprits, []int{1}) || len(got.Warnings)+len(got.NotJudged) > 0 {
+		t.Errorf("the answer is %+v", got)
 	}
 }
