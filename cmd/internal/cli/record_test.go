@@ -28,6 +28,7 @@ var installRecorder = sync.OnceValue(func() error {
 
 // TestRecordScripts runs the real program with the real plugin, on the stand-in job.
 func TestRecordScripts(t *testing.T) {
+	t.Parallel()
 	if err := installRecorder(); err != nil {
 		t.Fatal(err)
 	}
@@ -160,7 +161,11 @@ func oneRankEach(tr *testbed.Trial, record, job string) (started []*testbed.Proc
 
 func TestOneOfManyRecordsTellsOfAStallAndOfItsEnd(t *testing.T) {
 	tr, _, record := recordTrial(t)
-	tr.Exits(0, oneRankEach(tr, record+"--stall 1s --kill-after 1m", "fault=pause culprit=2 ms=3000 ops=100 every=20000")...)
+	told := filepath.Join(t.TempDir(), "told")
+	job := oneRankEach(tr, record+"--stall 1s --kill-after 1m", "fault=pause culprit=2 ms=500 until="+told)
+	tr.Await(1, "^ncclbench: no progress")
+	writeFile(t, told, "yes")
+	tr.Exits(0, job...)
 	tr.Has(1, "^ncclbench: setting NCCL_ALLGATHERV_ENABLE=0", "^ncclbench: no progress for 1 s: .*rank 2 ",
 		"^ncclbench: progress has resumed after ")
 	tr.Has(3, "^ncclbench: ")
@@ -186,8 +191,8 @@ func TestKillAfterEndsTheRankThatIsWaitedForToo(t *testing.T) {
 	tr, folder, record := recordTrial(t)
 	// The second run finds the marks of the first, and has the same hashes.
 	for run := 1; run <= 2; run++ {
-		tr.Exits(124, oneRankEach(tr, record+"--stall 1s --kill-after 2s", "fault=absent culprit=2 hold=-1")...)
-		tr.Has(run, "^ncclbench: no progress for 1 s: .*rank 2 ", "^ncclbench: ending the job after 2 s with no progress .*rank 2 ")
+		tr.Exits(124, oneRankEach(tr, record+"--kill-after 1s", "fault=absent culprit=2 waited=70 hold=-1")...)
+		tr.Has(run, "^ncclbench: no progress for 1 s: .*rank 2 ", "^ncclbench: ending the job after 1 s with no progress .*rank 2 ")
 	}
 	tr.Has(0, "resumed")
 	tr.Exits(1, tr.Start("PROGRAM explain --hung "+folder))
@@ -196,11 +201,13 @@ func TestKillAfterEndsTheRankThatIsWaitedForToo(t *testing.T) {
 
 func TestASuspendedJobIsNotKilled(t *testing.T) {
 	tr, folder, record := recordTrial(t)
-	p := tr.Start(record + "--kill-after 3s standin-job ranks=2 fault=pause ms=6300 at=2")
+	resumed := filepath.Join(t.TempDir(), "resumed")
+	p := tr.Start(record + "--kill-after 3s standin-job ranks=2 fault=pause ms=1000 at=2 until=" + resumed)
 	tr.Until("the recording", func() bool { files, _ := filepath.Glob(folder + "/*.ncclrec"); return len(files) == 2 })
 	time.Sleep(300 * time.Millisecond)
 	_ = syscall.Kill(-p.Process.Pid, syscall.SIGSTOP)
-	time.Sleep(3500 * time.Millisecond)
+	time.Sleep(3300 * time.Millisecond)
+	writeFile(t, resumed, "yes")
 	_ = syscall.Kill(-p.Process.Pid, syscall.SIGCONT)
 	tr.Exits(0, p)
 	tr.Has(0, "no progress")

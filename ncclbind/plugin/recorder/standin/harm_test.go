@@ -20,6 +20,7 @@ import (
 var kills = flag.Int("kills", 24, "how many times TestRandomKills kills the job")
 
 func TestTheJobRunsOnUnrecorded(t *testing.T) {
+	t.Parallel()
 	for words, want := range map[string]string{
 		"interface=1":                               "needs NCCL 2.27 or later",
 		"interface=3":                               "needs NCCL 2.27 or later",
@@ -55,6 +56,7 @@ func TestAFullDiskLeavesNothing(t *testing.T) {
 
 // A lock, an allocation, a system call and thread-local storage each need a function of the C library.
 func TestCallbacksCallNothingThatCouldWait(t *testing.T) {
+	t.Parallel()
 	if _, err := exec.LookPath("nm"); err != nil {
 		t.Skip("it needs nm")
 	}
@@ -83,6 +85,7 @@ func TestCallbacksCallNothingThatCouldWait(t *testing.T) {
 }
 
 func TestSanitizersFindNothing(t *testing.T) {
+	t.Parallel()
 	for _, sanitizer := range []string{"address,undefined", "thread"} {
 		t.Run(sanitizer, func(t *testing.T) {
 			t.Parallel()
@@ -113,6 +116,7 @@ func TestSanitizersFindNothing(t *testing.T) {
 // TestRandomKills kills a busy job at random moments. Whatever its file then holds must be true, and a mapped file must
 // hold all that the job had finished.
 func TestRandomKills(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(35, 1))
 	var checked, unfinished int
 	for kill := range *kills {

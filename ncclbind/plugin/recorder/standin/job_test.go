@@ -3,6 +3,7 @@ package standin
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +19,8 @@ import (
 var built string
 
 func TestMain(m *testing.M) {
+	// The jobs mostly sleep. The command line can still change this.
+	_ = flag.Set("test.parallel", "6")
 	folder, err := os.MkdirTemp("", "standin-")
 	if err == nil {
 		built = folder

@@ -26,6 +26,7 @@ func withoutTimes(op recording.Op) recording.Op {
 }
 
 func TestHealthyJobOnEveryInterface(t *testing.T) {
+	t.Parallel()
 	for version, nccl := range map[int]results.Version{4: 22707, 5: 22809, 6: 23007, 7: 23203} {
 		for _, mode := range []string{"", copied, "nonblocking=1 fork=1 relay=1"} {
 			t.Run(fmt.Sprint(version, " ", mode), func(t *testing.T) {
@@ -97,6 +98,7 @@ func summary(r *recording.Recording) string {
 }
 
 func TestWhatEachHangLeaves(t *testing.T) {
+	t.Parallel()
 	const waiting, before = "all_reduce 1034 #10 running waited", "all_reduce 1033 #9 done"
 	for _, c := range []struct{ job, innocent, culprit string }{
 		{"fault=absent", waiting, before},
@@ -138,6 +140,7 @@ func TestWhatEachHangLeaves(t *testing.T) {
 
 // In most of these jobs, NCCL reports an end for the hung operation. That must not be believed.
 func TestKernelEventsAreUsedOnlyWhereTheyAreRight(t *testing.T) {
+	t.Parallel()
 	for job, want := range map[string]recording.Blindness{
 		calls:                     recording.LevelCalls,
 		"graph=4 plain=10":        recording.AfterCapture,
@@ -228,6 +231,7 @@ func TestTransfersAreNumberedForEachPeer(t *testing.T) {
 }
 
 func TestAHungOperationOutlastsTheRing(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"", copied} {
 		r := play(t, "ranks=2 fault=absent waited=60 meanwhile=3000 "+mode).ranks[0]
 		hung := r.Comms[0].Oldest
@@ -241,6 +245,7 @@ func TestAHungOperationOutlastsTheRing(t *testing.T) {
 }
 
 func TestClosedCommunicatorsMakeRoom(t *testing.T) {
+	t.Parallel()
 	r := play(t, "ranks=1 comms=1030").ranks[0]
 	last := r.Comms[len(r.Comms)-1]
 	if len(r.Comms) != 1024 || r.Lost.Comms != 6 || last.Hash != 4660 || last.Finished != 20 {

@@ -36,7 +36,8 @@
 //
 // Once a rank is stuck, it finishes meanwhile=0 operations on a communicator of its own, and its clock jumps by
 // waited=0 seconds. After hold=100 ms, or never if that is -1, it is killed with SIGKILL; with abort=1 it aborts its
-// communicator and exits with 1. The parent exits with 1 if any child failed.
+// communicator and exits with 1. The parent exits with 1 if any child failed. With until=FILE, a hold or a pause begins
+// only once that file has something in it, such as record's notice.
 #include "job.h"
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -46,6 +47,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -94,6 +96,16 @@ void sleep_us(long microseconds) {
   }
 }
 
+// nap sleeps between two tries at something, for longer as they add up, so that a long wait takes little of the CPU.
+void nap(long tries) { sleep_us(tries < 100 ? 20 + tries * tries : 10000); }
+
+static void await_file(void) {
+  struct stat file;
+  for (long tries = 0; job.until && (stat(job.until, &file) != 0 || file.st_size == 0); tries++) {
+    nap(tries);
+  }
+}
+
 bool fault_is(const char *kind, long number) { return number == job.at && strcmp(job.fault, kind) == 0; }
 
 bool is_culprit(const rank *r, const char *kind, long number) {
@@ -113,12 +125,13 @@ void stick(rank *r) {
   work_elsewhere(job.meanwhile);
   clock_jump = job.waited;
   // However busy the machine is, the file is brought up to date before the kill.
-  for (long before = writes, tries = 0; before > 0 && writes < before + 2 && tries < 2000; tries++) {
-    sleep_us(1000);
+  for (long before = writes, tries = 0; before > 0 && writes < before + 2 && tries < 1000; tries++) {
+    sleep_us(5000);
   }
   while (job.hold < 0) {
     pause();
   }
+  await_file();
   sleep_us(job.hold * 1000);
   if (!job.abort) {
     kill(getpid(), SIGKILL);
@@ -146,6 +159,9 @@ static kernel operation(const rank *r, long number) {
 // before does what the program does ahead of an operation, and reports whether it goes on to the operation.
 static bool before(rank *r, long number) {
   sleep_us(job.every);
+  if (is_culprit(r, "pause", number)) {
+    await_file();
+  }
   if (is_culprit(r, "pause", number) || (number >= job.at && is_culprit(r, "late", job.at))) {
     sleep_us(job.ms * 1000);
   }
@@ -253,6 +269,10 @@ static bool parse(char *argument) {
   const char *name = strsep(&argument, "=");
   if (argument && strcmp(name, "meet") == 0) {
     job.meet = argument;
+    return true;
+  }
+  if (argument && strcmp(name, "until") == 0) {
+    job.until = argument;
     return true;
   }
   if (argument && strcmp(name, "fault") == 0) {

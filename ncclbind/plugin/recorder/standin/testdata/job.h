@@ -11,7 +11,7 @@ typedef struct {
   long interface, ranks, rank, threads, per_host, hash, comms, ops, count, every, ahead, network, transfers, self,
       tree, broadcast, hidden, partial, override, graph, plain, nonblocking, relay, fork, culprit, at, ms, meanwhile,
       waited, hold, abort;
-  const char *fault, *meet;
+  const char *fault, *meet, *until;
 } arguments;
 extern arguments job;
 
@@ -61,6 +61,7 @@ typedef struct {
 bool fault_is(const char *kind, long number);
 bool is_culprit(const rank *r, const char *kind, long number);
 void sleep_us(long microseconds);
+void nap(long tries);
 void stick(rank *r);
 
 // nccl.c

@@ -132,10 +132,10 @@ static bool await(rank *r, _Atomic long *count, long number) {
     never |= fault_is(HANGS[i], number);
   }
   for (long tries = 0; *count <= number && !shared->aborted; tries++) {
-    if (never && tries > 100) {
+    if (never && tries > 30) {
       stick(r);
     }
-    sleep_us(tries < 100 ? 20 : 200);
+    nap(tries);
   }
   return *count > number;
 }
@@ -229,11 +229,13 @@ static void run(rank *r, kernel *k) {
 
 static void *run_gpu(void *argument) {
   rank *r = argument;
+  long tries = 0;
   while (!r->closing) {
     if (r->done == r->queued) {
-      sleep_us(r->done == job.at ? 200 : 20);
+      nap(tries++);
       continue;
     }
+    tries = 0;
     if (!shared->aborted) {
       run(r, &r->queue[r->done % QUEUE]);
     }
@@ -250,7 +252,7 @@ static void enqueue(rank *r, const kernel *k) {
 
 void wait_for_gpu(rank *r, long leaving) {
   for (long tries = 0; r->queued - r->done > leaving; tries++) {
-    sleep_us(tries < 100 ? 20 : 1000);
+    nap(tries);
   }
 }
 
