@@ -59,7 +59,7 @@ func (g *waitGraph) followWaits() (cycles [][]*wait, explained map[*wait]bool) {
 			}
 		}
 		switch {
-		case !hasExit && len(component) > 1:
+		case len(component) > 1 && (!hasExit || g.leavesOnlyBystanders(waits, inside)):
 			slices.SortFunc(waits, byFirstWaiter)
 			cycles = append(cycles, waits)
 			hasCause = true
@@ -77,6 +77,56 @@ func (g *waitGraph) followWaits() (cycles [][]*wait, explained map[*wait]bool) {
 	}
 	slices.SortFunc(cycles, func(a, b []*wait) int { return byFirstWaiter(a[0], b[0]) })
 	return cycles, explained
+}
+
+// leavesOnlyBystanders reports whether a cycle in recordings leads nowhere but to ranks which, like most, have not
+// called a collective in it. The cycle would hold even if they did. inside has the cycle's nodes.
+func (g *waitGraph) leavesOnlyBystanders(cycle []*wait, inside map[int64]bool) bool {
+	if g.job.Kind != trace.Recording {
+		return false
+	}
+	isInside := func(rank int) bool { return inside[int64(rank)] }
+	for i, w := range g.waits {
+		// A rank's other wait may be what keeps it from the call that the cycle lacks.
+		if !inside[int64(-1-i)] && slices.ContainsFunc(w.waiters, isInside) {
+			return false
+		}
+	}
+	for _, w := range cycle {
+		if w.guessed || len(w.others[ended])+len(w.others[unclosed])+len(w.others[unstarted]) > 0 {
+			return false
+		}
+		leadsOut := slices.ContainsFunc(w.blockers(), func(rank int) bool { return !isInside(rank) })
+		if leadsOut && !w.isCalledByFew() {
+			return false
+		}
+	}
+	return true
+}
+
+// isCalledByFew reports whether a wait is in a collective that most of its members have not called.
+func (w *wait) isCalledByFew() bool {
+	return w.IsCollective() && len(w.waiters) < len(w.others[absent])
+}
+
+// strayCollective gives the wait of a few ranks in a cycle's only collective, if more ranks than they are wait for
+// their sends or receives, and those ranks too. Otherwise the wait is nil.
+func strayCollective(cycle []*wait) (stray *wait, keptWaiting []int) {
+	collectives := slices.DeleteFunc(slices.Clone(cycle), func(w *wait) bool { return !w.IsCollective() })
+	if len(collectives) != 1 || !collectives[0].isCalledByFew() {
+		return nil, nil
+	}
+	stray = collectives[0]
+	for _, w := range cycle {
+		if w != stray && slices.ContainsFunc(w.others[absent], func(rank int) bool { return inSorted(stray.waiters, rank) }) {
+			keptWaiting = append(keptWaiting, w.waiters...)
+		}
+	}
+	keptWaiting = sortedSet(keptWaiting)
+	if len(keptWaiting) <= len(stray.waiters) {
+		return nil, nil
+	}
+	return stray, keptWaiting
 }
 
 func byFirstWaiter(a, b *wait) int { return cmp.Compare(a.waiters[0], b.waiters[0]) }
@@ -113,7 +163,11 @@ func (g *waitGraph) cycleFinding(cycle []*wait) Finding {
 	blamed := all
 	wrongTurn := smallest
 	did := "wait for each other:"
-	switch {
+	switch stray, keptWaiting := strayCollective(cycle); {
+	case stray != nil:
+		blamed, wrongTurn = stray.waiters, stray
+		did = fmt.Sprintf("alone called %s #%d, in place of a send or receive with %s, which makes",
+			stray.Verb, stray.Seq, g.names(keptWaiting))
 	case asSmall == 1:
 		blamed = smallest.waiters
 		did = "took another order than the others, which makes"

@@ -77,6 +77,8 @@ type Finding struct {
 	// waited is how long the wait behind a finding from recordings has lasted, and waitedBefore how long a wait like it
 	// once did.
 	waited, waitedBefore time.Duration
+	// mayBeSetUp says that the waiters are connecting, and that the ranks of which too little is known may be too.
+	mayBeSetUp bool
 }
 
 // newFinding starts a finding about an operation.

@@ -96,7 +96,7 @@ func TestPlantedFaults(t *testing.T) {
 		{"size", func(j *job) { j[3].Add("0", "all_reduce", 7, done); j.add("0", "all_reduce", done, 0, 1, 2) }, diagnosis.Mismatch, []int{3}, "the results are wrong"},
 		{"size, and a dump lost", func(j *job) { j[3].Add("0", "all_reduce", 7, done); j.add("0", "all_reduce", done, 0, 2); j[1] = nil }, diagnosis.Mismatch, []int{3}, "no Flight Recorder dump of rank 1"},
 		{"type", func(j *job) { j.add("0", "all_reduce", done, 1, 2, 3, 0)["input_dtypes"] = []any{"Half"} }, diagnosis.Mismatch, []int{0}, "another type"},
-		{"no majority", func(j *job) { j[0].Add("2", "all_reduce", 7, done); j.add("2", "all_reduce", done, 1) }, diagnosis.Mismatch, []int{0, 1}, "another size"},
+		{"no majority", func(j *job) { j[0].Add("2", "all_reduce", 7, done); j.add("2", "all_reduce", done, 1) }, diagnosis.Mismatch, []int{0, 1}, "ranks 0-1 called different sizes"},
 		{"send and receive", func(j *job) { j[0].Add("0", "send 0->1", 7, done); j.add("0", "recv 1<-0", done, 1) }, diagnosis.Mismatch, []int{0, 1}, "send of 7 float to rank 1"},
 		{"all-to-all", func(j *job) { j.add("0", "all_to_all", done, 0, 1, 3, 2)["output_sizes"] = []any{[]any{8}} }, diagnosis.Mismatch, []int{2}, "but expect"},
 		{"two groups", func(j *job) { j.add("0", "all_reduce", pending, 0, 2, 3); j.add("1", "all_reduce", pending, 1) }, diagnosis.Cycle, []int{1}, "cycle of waits"},

@@ -223,7 +223,7 @@ func TestUnnumberedSplitsAreCounted(t *testing.T) {
 	const nobody, hashA, hashB = -1, 91234567, 81234567
 	halves, across := [4]int{0, 0, 1, 1}, [4]int{0, 1, 0, 1}
 	expect(t, splitLogs(nobody, halves, halves, across).diagnose(t, maybeRunning), answer.Clear, "6 collectives")
-	expect(t, splitLogs(3, halves).diagnose(t, maybeRunning), answer.Found, "another size", 2, 3)
+	expect(t, splitLogs(3, halves).diagnose(t, maybeRunning), answer.Found, "ranks 2-3 called different sizes", 2, 3)
 	pyTorch := splitLogs(nobody, [4]int{hashA, hashA, -1, -1}, [4]int{-1, hashB, hashB, -1}, [4]int{hashA, hashA, -1, -1})
 	expect(t, pyTorch.diagnose(t, maybeRunning), answer.Clear, "3 collectives")
 	uneven := splitLogs(nobody, [4]int{0, 0, -1, -1}, [4]int{-1, 0, 0, -1})

@@ -17,6 +17,10 @@ func (g *waitGraph) findings(mismatches []Finding) []Finding {
 	if len(mismatches) == 0 {
 		for _, cycle := range cycles {
 			found = append(found, g.cycleFinding(cycle))
+			// A rank that has not joined a cycle is not to blame for it.
+			for _, w := range cycle {
+				w.others[absent] = slices.DeleteFunc(w.others[absent], g.isIdle)
+			}
 		}
 	}
 
@@ -32,6 +36,11 @@ func (g *waitGraph) findings(mismatches []Finding) []Finding {
 
 	largestFirst := slices.SortedStableFunc(slices.Values(g.waits), func(a, b *wait) int { return byWaiterCount(b, a) })
 	absences, named := g.absences(largestFirst, excused, mismatches)
+	absences, stopEarly := g.excuseEarlyEnds(absences)
+	if len(stopEarly) > 0 {
+		g.warnf("the recording of %s stops early, with no exit: it died too, or its file was copied earlier",
+			g.names(stopEarly))
+	}
 	// Where more ranks are unaccounted for than wait, the files are too few to blame those ranks.
 	unaccounted := 0
 	for _, a := range absences {
@@ -57,6 +66,9 @@ func (g *waitGraph) findings(mismatches []Finding) []Finding {
 	g.addBystanders(folded)
 	return folded
 }
+
+// isIdle reports whether a rank's recording shows it waiting in nothing.
+func (g *waitGraph) isIdle(rank int) bool { return g.job.Kind == trace.Recording && !g.isWaiting[rank] }
 
 // An absence is ranks that a wait lacks, that are in the same state, and that wait for nobody themselves.
 type absence struct {
@@ -156,7 +168,11 @@ func (g *waitGraph) foldByKind(found []Finding) []Finding {
 				first.Evidence = append(first.Evidence, other.Summary)
 			}
 		}
-		if moreRanks != nil {
+		switch {
+		case moreRanks == nil:
+		case kind == Dead && g.job.Kind == trace.Recording: // they may have ended in other ways
+			first.Summary += fmt.Sprintf("; %s %s gone too", g.names(moreRanks), byCount(len(moreRanks), "is", "are"))
+		default:
 			first.Summary += "; likewise " + g.names(moreRanks)
 		}
 		first.Ranks = slices.Concat(first.Ranks, moreRanks)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"ncclbench/results"
+	"ncclbench/results/answer"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
 )
@@ -15,6 +16,8 @@ func (d *Diagnosis) judgeLogs(log nccllog.Report) {
 	d.Transports = log.Transports
 	d.Warnings = append(d.Warnings, log.Warnings...)
 	switch {
+	case d.options.Hung && log.ShowsNothing:
+		d.leaveSilentLogOpen(log)
 	case d.options.Hung && log.Hang != nil && (log.Doubt != "" || len(d.Open) == 0):
 		d.addLogFinding(log.Hang)
 	case log.Failure != nil:
@@ -27,6 +30,19 @@ func (d *Diagnosis) judgeLogs(log nccllog.Report) {
 	default:
 		d.hold("the logs", "they show no failure", logsCannotShowHang)
 	}
+}
+
+// leaveSilentLogOpen is for the log of a stuck job that tells nothing of where it stopped, unless something else does.
+func (d *Diagnosis) leaveSilentLogOpen(log nccllog.Report) {
+	tellsOfStall := slices.ContainsFunc(log.Recorded, func(claim answer.Claim) bool { return claim.Group == stalled })
+	if len(d.Findings) > 0 || tellsOfStall {
+		return
+	}
+	d.leaveOpen(OpenQuestion{
+		Subject: "the logs",
+		Summary: "the job was stuck, but its log shows neither NCCL nor any progress, and so not where or why",
+		Advice:  []string{`run it under "ncclbench record", and explain that folder`},
+	})
 }
 
 const logsCannotShowHang = "a log cannot show a hang: if the job was stuck, say so with --hung"
@@ -60,6 +76,12 @@ func (d *Diagnosis) addLogFinding(e *nccllog.Explanation) {
 	}
 	switch {
 	case len(d.Findings) == 0:
+		if sign := d.signOfAnotherRun(logged); sign != "" {
+			const preface = "in the log, but not in the recordings, which seem to be of another run: "
+			logged.Summary = preface + logged.Summary
+			logged.Evidence = append(slices.Clone(logged.Evidence), sign)
+			logged.logText = preface + logged.logText + "\n" + sign
+		}
 		d.Findings = []Finding{logged}
 	case e.Refined && e.Symptom && !anyNamesCause(d.Findings):
 		// The traces show only that ranks waited, and would guess at the cause from less than the log has.
@@ -77,6 +99,24 @@ func (d *Diagnosis) addLogFinding(e *nccllog.Explanation) {
 		logged.Ranks = nil
 		d.Findings = append(d.Findings, logged)
 	}
+}
+
+// signOfAnotherRun says what in the recordings, which show no fault, does not fit the failure in a log, or gives "".
+func (d *Diagnosis) signOfAnotherRun(logged Finding) string {
+	job := d.timelineJob
+	if job == nil || job.Kind != trace.Recording || d.options.Hung {
+		return ""
+	}
+	_, incomplete := missingMembers(job)
+	wasStalled := func(r *trace.Rank) bool { return !exitedWell(r) && quietFor(r) >= briefWait }
+	switch {
+	case incomplete != nil:
+	case len(ranksWhere(job, exitedWell)) == len(job.Ranks):
+		return "in the recordings, every rank exited with status 0"
+	case strings.Contains(logged.Summary, "with no progress (--kill-after)") && ranksWhere(job, wasStalled) == nil:
+		return "in the recordings, every rank makes progress to the end"
+	}
+	return ""
 }
 
 // explainBy replaces the guess of a finding that blames nobody with the cause that a log gives.

@@ -52,15 +52,15 @@ func signatureOf(part trace.Part, kind trace.Kind) signature {
 func (s signature) differenceFrom(usual signature) string {
 	switch {
 	case s.verb != usual.verb:
-		return "another collective"
+		return "collective"
 	case s.elementType != usual.elementType:
-		return "another type"
+		return "type"
 	case s.root != usual.root:
-		return "another root"
+		return "root"
 	case s.reduction != usual.reduction:
-		return "another reduction"
+		return "reduction"
 	}
-	return "another size"
+	return "size"
 }
 
 // A side is the ranks that agree with each other on one collective, with the operation of the first.
@@ -145,9 +145,14 @@ func sidesFinding(job *trace.Job, match trace.Match, sides []side) Finding {
 		}
 	}
 	slices.Sort(f.Ranks)
-	f.Summary = fmt.Sprintf("%s called %s: %s, where %s called %s, as #%d of %v",
+	f.Summary = fmt.Sprintf("%s called another %s: %s, where %s called %s, as #%d of %v",
 		nameRanks(job, odd.ranks...), odd.differenceFrom(usual.signature), odd.call(),
 		nameRanks(job, usual.ranks...), usual.call(), match.Seq, match.Group)
+	if len(usual.ranks) == len(odd.ranks) {
+		f.Summary = fmt.Sprintf("%s called different %ss: %s called %s, and %s %s, as #%d of %v",
+			nameRanks(job, f.Ranks...), odd.differenceFrom(usual.signature), nameRanks(job, usual.ranks...), usual.call(),
+			nameRanks(job, odd.ranks...), odd.call(), match.Seq, match.Group)
+	}
 	isUnfinished := func(part trace.Part) bool { return part.Last().State != trace.Completed }
 	if job.Kind != trace.RAS && !job.GroupsAssumed && !slices.ContainsFunc(match.Parts, isUnfinished) {
 		f.Evidence = append(f.Evidence,
@@ -213,10 +218,65 @@ func checkAllToAll(job *trace.Job, match trace.Match) (f Finding, isUnbalanced b
 	return f, true
 }
 
-// transferMismatches finds, on the first few links that have one, the first send that does not fit its receive.
-// Only recordings and traces from the start say which send goes with which receive.
+// A misfit is a send that does not fit its receive, with its number on their link.
+type misfit struct {
+	trace.Link
+	number        int64
+	send, receive trace.Op
+}
+
+// transferMismatches describes the first few sends that do not fit their receives. Of the two ends it blames the one
+// that disagrees with more ranks, or else both.
 func transferMismatches(job *trace.Job) []Finding {
 	const maxFindings = 4
+	misfits := findMisfits(job)
+	peers := map[int][]int{}
+	for _, m := range misfits {
+		peers[m.From] = append(peers[m.From], m.To)
+		peers[m.To] = append(peers[m.To], m.From)
+	}
+	for rank := range peers {
+		peers[rank] = sortedSet(peers[rank])
+	}
+	var found []Finding
+	isBlamedAlone := map[int]bool{}
+	for _, m := range misfits {
+		if isBlamedAlone[m.From] || isBlamedAlone[m.To] {
+			continue
+		}
+		f := m.finding(job)
+		if len(peers[m.From]) != len(peers[m.To]) {
+			odd := slices.MaxFunc(f.Ranks, func(a, b int) int { return cmp.Compare(len(peers[a]), len(peers[b])) })
+			isBlamedAlone[odd] = true
+			f.Ranks = []int{odd}
+			f.Summary = fmt.Sprintf("the sends or receives of %s do not fit those of %s: %s",
+				nameRanks(job, odd), nameRanks(job, peers[odd]...), f.Summary)
+		}
+		found = append(found, f)
+		if len(found) == maxFindings {
+			break
+		}
+	}
+	return found
+}
+
+// finding blames both ends of a misfit.
+func (m misfit) finding(job *trace.Job) Finding {
+	f := newFinding(Mismatch, nccllog.Proven, m.send)
+	f.Ranks = sortedSet([]int{m.From, m.To})
+	f.Summary = fmt.Sprintf("%s called a %v, but %s a %v, in %v",
+		nameRanks(job, m.From), m.send.Call, nameRanks(job, m.To), m.receive.Call, m.Group)
+	f.Evidence = []string{fmt.Sprintf("this is send %d between the two%s", m.number, atSite(m.send))}
+	if m.receive.Site != "" {
+		f.Evidence = append(f.Evidence, "and its receive"+atSite(m.receive))
+	}
+	f.Advice = []string{"give the receiver a buffer of the sender's size and type"}
+	return f
+}
+
+// findMisfits finds the first misfit of each link. Only recordings and traces from the start say which send goes with
+// which receive.
+func findMisfits(job *trace.Job) []misfit {
 	if job.Kind != trace.Dump && job.Kind != trace.CallLog && job.Kind != trace.Recording {
 		return nil
 	}
@@ -244,30 +304,17 @@ func transferMismatches(job *trace.Job) []Finding {
 			sends[link] = append(sends[link], &r.Ops[i])
 		}
 	}
-	var found []Finding
+	var misfits []misfit
 	for _, link := range links {
 		for number, pair := range pairUp(sends[link], receives[link], job.Kind) {
 			send, receive := pair[0], pair[1]
-			if send.Bytes() == receive.Bytes() && send.Type == receive.Type {
-				continue
+			if send.Bytes() != receive.Bytes() || send.Type != receive.Type {
+				misfits = append(misfits, misfit{Link: link, number: number, send: send, receive: receive})
+				break
 			}
-			f := newFinding(Mismatch, nccllog.Proven, send)
-			f.Ranks = sortedSet([]int{link.From, link.To})
-			f.Summary = fmt.Sprintf("%s called a %v, but %s a %v, in %v",
-				nameRanks(job, link.From), send.Call, nameRanks(job, link.To), receive.Call, link.Group)
-			f.Evidence = []string{fmt.Sprintf("this is send %d between the two%s", number, atSite(send))}
-			if receive.Site != "" {
-				f.Evidence = append(f.Evidence, "and its receive"+atSite(receive))
-			}
-			f.Advice = []string{"give the receiver a buffer of the sender's size and type"}
-			found = append(found, f)
-			break
-		}
-		if len(found) == maxFindings {
-			break
 		}
 	}
-	return found
+	return misfits
 }
 
 // pairUp gives each send of one link with its receive, and its number on the link. A recording has those numbers.

@@ -140,7 +140,8 @@ func (r *jobReader) joinTraces() (traces int, err error) {
 // all there is.
 func (r *jobReader) readAll(arguments []Argument) error {
 	for _, argument := range arguments {
-		nothingFound := fmt.Errorf("the folder %s has no logs", argument.Path)
+		nothingFound := fmt.Errorf("the folder %s has no logs, recordings or other traces\n"+
+			`if the job ran under "ncclbench record", its output says why nothing was recorded`, argument.Path)
 		found := false
 		for _, input := range argument.Files {
 			switch err := r.read(input); {

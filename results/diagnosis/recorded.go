@@ -137,7 +137,7 @@ func (d *Diagnosis) judgeRecorded(claims []answer.Claim) {
 		case claim.Group != saved && len(d.Findings) > 0:
 		case claim.Outcome == answer.Held:
 			d.hold(claim.Subject, "its runs passed", summary)
-		case claim.Outcome == answer.Failed:
+		case claim.Outcome == answer.Failed, claim.Group == stalled && d.options.Hung:
 			d.Findings = append(d.Findings,
 				Finding{Kind: FailedRun, Certainty: nccllog.Unknown, Summary: summary, Evidence: evidence, Advice: advice})
 		default:

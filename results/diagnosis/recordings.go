@@ -12,8 +12,8 @@ import (
 
 // A recording says how long each rank has waited, and whether its process lives. So the same evidence judges a job
 // while it runs and after it was killed. Waits go into the graph that dumps use too (recordings_waits.go), and have
-// findings of their own (recordings_findings.go). recordings_ends.go compares how the processes ended, and
-// recordings_gaps.go says what is left open where nothing is found.
+// findings of their own (recordings_findings.go, recordings_deaths.go). recordings_ends.go compares how the processes
+// ended, and recordings_gaps.go says what is left open where nothing is found.
 
 const (
 	// longWait is how long a wait must have lasted to be a finding, unless the job is known to have been stuck. It is
@@ -66,7 +66,8 @@ func (d *Diagnosis) addRecordings(set *trace.Set) {
 	case len(found) == 0 && len(others) == 0:
 		d.Open = append(d.Open, othersOpen...)
 		d.timelineJob = job
-	case len(found) == 0, !anyNamesCause(found) && slices.ContainsFunc(others, provesCause):
+	case len(found) == 0, !anyNamesCause(found) && slices.ContainsFunc(others, provesCause),
+		!anyNamesCause(found) && found[0].Kind == Timeout && anyNamesCause(others):
 		d.Open = nil
 	default:
 		if len(others) > 0 {
@@ -90,6 +91,7 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 	// Any other failure in a log, such as the end of the job's time, may have come in the middle of a checkpoint.
 	stopped := d.options.Hung || set.Job(trace.Watchdog) != nil
 	g := newRecordedGraph(job, set, briefWait, stopped, d.warnf)
+	g.failed = d.stopped
 	var doubtful []Finding
 	for _, f := range g.recordedFindings(found) {
 		if d.isLongEnough(g, f) {
@@ -106,6 +108,10 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 	}
 	if len(found) == 0 && !anyNamesCause(doubtful) {
 		found = g.unawaitedSilences(longWait)
+	}
+	// A long wait is a finding even if nothing shows whom it is for.
+	if len(found) == 0 && !anyNamesCause(doubtful) {
+		found = slices.DeleteFunc(slices.Clone(doubtful), func(f Finding) bool { return !f.isLongWait() })
 	}
 	d.warnOfTails(job)
 	if len(found) > 0 {
@@ -126,9 +132,15 @@ func (d *Diagnosis) isLongEnough(g *waitGraph, f Finding) bool {
 	switch {
 	case g.stopped, d.stopped && f.Kind == Dead:
 		return true
-	case f.Kind == Timeout:
+	case f.Kind == Timeout: // any other finding says more
 		return false
-	case f.Kind == Connecting:
+	}
+	return f.isLongWait()
+}
+
+// isLongWait reports whether the wait behind a finding is a fault by its length alone.
+func (f Finding) isLongWait() bool {
+	if f.Kind == Connecting || f.mayBeSetUp {
 		return f.waited >= longSetUp
 	}
 	return f.waited >= max(longWait, 2*f.waitedBefore)

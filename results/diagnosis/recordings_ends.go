@@ -179,7 +179,7 @@ func (g *waitGraph) firstToFail() []Finding {
 		f.Summary = who + " probably died first, and the others then failed"
 		f.Advice = []string{adviceEndOfLog}
 	case hasFailed(suspect) && !wasSignalled(suspect) && wentOn:
-		f.Summary = fmt.Sprintf("%s failed first, and exited with status %d", who, suspect.Recorded.ExitCode)
+		f.Summary = fmt.Sprintf("%s failed first, and exited with %s", who, exitStatuses(g.job, f.Ranks))
 	case exitedWell(suspect) && wentOn && waiter != nil:
 		f.Summary = who + " exited early, with status 0, while the others still had calls for it"
 	default:
@@ -191,6 +191,7 @@ func (g *waitGraph) firstToFail() []Finding {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("%s was left in %s", nameRanks(g.job, waiter.Rank), nameOp(op)))
 	}
 	f.Evidence = append(f.Evidence, g.describeLastCall(suspect.Rank)...)
+	allowForUnseenHang(&f, suspect)
 	return []Finding{f}
 }
 
@@ -210,7 +211,9 @@ func (g *waitGraph) unawaitedDeaths(least time.Duration) (found, doubtful []Find
 	f := Finding{Kind: Dead, Certainty: nccllog.Likely, Ranks: ranksOfEnds(first), Advice: []string{adviceEndOfLog}}
 	f.Summary = fmt.Sprintf("%s %s dead or frozen: the other ranks ran on for %s",
 		g.names(f.Ranks), byCount(len(first), "is", "are"), roughDuration(outlived.certain))
-	f.Evidence = append([]string{"the recording stops with no exit"}, g.describeLastCall(suspect.Rank)...)
+	f.Evidence = append([]string{"the recording stops with no exit; " + orCopiedEarlier},
+		g.describeLastCall(suspect.Rank)...)
+	allowForUnseenHang(&f, suspect)
 	blindness := blindnessOf(next)
 	if blindness == recording.Followed || len(first) == len(rest) {
 		return nil, []Finding{f}

@@ -70,7 +70,7 @@ func (g *waitGraph) missingCall(w *wait) string {
 // recordedAbsence describes ranks that a wait lacks. It blames none of which too little is known.
 func (g *waitGraph) recordedAbsence(a absence) Finding {
 	w, first := a.wait, g.job.Ranks[a.ranks[0]]
-	if a.state == silent || a.state == untraced {
+	if a.state == silent {
 		return g.unknownAbsence(w, a.ranks)
 	}
 	who, call, has := g.names(a.ranks), g.missingCall(w), byCount(len(a.ranks), "has", "have")
@@ -78,7 +78,7 @@ func (g *waitGraph) recordedAbsence(a absence) Finding {
 	f.Ranks = a.ranks
 	switch {
 	case a.state == ended:
-		return g.deathFinding(a)
+		return g.deathFinding(w, a.ranks)
 	case a.state == unclosed:
 		f.Kind = OpenGroup
 		f.Summary = fmt.Sprintf("%s %s not closed the group that holds %s", who, has, call)
@@ -139,44 +139,64 @@ func (g *waitGraph) describeIdleRank(r *trace.Rank, w *wait) []string {
 	return lines
 }
 
-// deathFinding describes ranks whose processes ended long before a wait for them did.
-func (g *waitGraph) deathFinding(a absence) Finding {
-	w, first := a.wait, g.job.Ranks[a.ranks[0]]
-	who := g.names(a.ranks)
-	f := g.waitFinding(Dead, w)
-	f.Ranks, f.Certainty, f.waitedBefore = a.ranks, nccllog.Proven, 0
+// unknownAbsence describes a wait for ranks whose recordings do not show where they are. There may be no ranks to name.
+func (g *waitGraph) unknownAbsence(w *wait, ranks []int) Finding {
+	const noCulprit = "the recordings do not show which rank is at fault"
+	f := g.waitFinding(Timeout, w)
+	f.Certainty = nccllog.Likely
+	f.mayBeSetUp = w.State == trace.Connecting
 	inWait := fmt.Sprintf("%s in %s", g.howLong(w), nameOp(w.Op))
-	if w.guessed && w.IsPointToPoint() {
-		f.Certainty = nccllog.Likely
+	isRecorded := func(rank int) bool { return g.job.Ranks[rank] != nil }
+	hasNotLaunched := func(rank int) bool { return !isRecorded(rank) || !g.hasLaunchedUnseen(g.job.Ranks[rank], w) }
+	switch missing := slices.DeleteFunc(slices.Clone(ranks), isRecorded); {
+	case ranks == nil:
+		f.Summary = inWait + ", and " + noCulprit
+		f.Evidence = append(f.Evidence, "some of its members left no recording")
+		f.Advice = []string{adviceFor[trace.Recording]}
+		return f
+	case w.State == trace.Connecting && !slices.ContainsFunc(ranks, hasNotLaunched):
+		return g.unlaunchedFinding(w)
+	case len(missing) == len(ranks):
+		f.Summary = fmt.Sprintf("%s, perhaps for %s, which left no readable recording", inWait, g.names(ranks))
+	case len(missing) > 0:
+		f.Summary = fmt.Sprintf("%s, perhaps for %s, of which %s left no readable recording",
+			inWait, g.names(ranks), g.names(missing))
+	default:
+		f.Summary = fmt.Sprintf("%s, perhaps for %s, but %s", inWait, g.names(ranks), noCulprit)
 	}
-	if first.Recorded.Exited {
-		f.waited = max(f.waited, longWait) // it cannot come any more
-		f.Summary = fmt.Sprintf("%s exited early, with status %d: %s", who, first.Recorded.ExitCode, inWait)
-		f.Advice = []string{adviceWhyExited}
-	} else {
-		outlived := gapBetween(w.witness, first, endOfWait(w.witness, w.Group)).certain
-		f.waited = min(f.waited, outlived)
-		f.Summary = fmt.Sprintf("%s %s dead or frozen: %s", who, byCount(len(a.ranks), "is", "are"), inWait)
-		f.Evidence = append(f.Evidence, fmt.Sprintf("the recording of %s stops %s before that of %s, with no exit",
-			nameRanks(g.job, first.Rank), roughDuration(outlived), nameRanks(g.job, w.witness.Rank)))
-		f.Advice = []string{adviceEndOfLog}
+
+	var reasons []string
+	ranksOf := map[string][]int{}
+	for _, rank := range ranks {
+		reason, advice := g.whyUnknown(g.job.Ranks[rank], w)
+		if ranksOf[reason] == nil {
+			reasons = append(reasons, reason)
+		}
+		ranksOf[reason] = append(ranksOf[reason], rank)
+		if !slices.Contains(f.Advice, advice) {
+			f.Advice = append(f.Advice, advice)
+		}
 	}
-	f.Evidence = append(f.Evidence, g.describeLastCall(first.Rank)...)
+	for _, reason := range reasons[:min(len(reasons), maxNamed)] {
+		f.Evidence = append(f.Evidence, fmt.Sprintf("it may be waiting for %s, but %s", g.names(ranksOf[reason]), reason))
+	}
 	return f
 }
 
-// unknownAbsence describes a wait for ranks whose recordings do not show where they are. There may be no ranks to name.
-func (g *waitGraph) unknownAbsence(w *wait, ranks []int) Finding {
-	f := g.waitFinding(Timeout, w)
+// hasLaunchedUnseen reports whether a rank has launched the collective of a wait, and NCCL shows no more of it.
+func (g *waitGraph) hasLaunchedUnseen(r *trace.Rank, w *wait) bool {
+	part := partOf(r, w.witness, w.Op)
+	return w.IsCollective() && part.Call != nil && part.State == trace.Unseen
+}
+
+// unlaunchedFinding describes ranks that have not got through the launch of a collective which the others launched.
+// Where NCCL reports no kernel, it does not tell connecting from launching either.
+func (g *waitGraph) unlaunchedFinding(w *wait) Finding {
+	f := g.waitFinding(Connecting, w)
 	f.Certainty = nccllog.Likely
-	f.Summary = fmt.Sprintf("%s in %s, and the recordings do not show which rank is at fault", g.howLong(w), nameOp(w.Op))
-	reason, advice := "some of its members left no recording", adviceFor[trace.Recording]
-	if ranks != nil {
-		reason, advice = g.whyUnknown(g.job.Ranks[ranks[0]], w)
-		reason = fmt.Sprintf("it may be waiting for %s, but %s", g.names(ranks), reason)
-	}
-	f.Evidence = append(f.Evidence, reason)
-	f.Advice = []string{advice}
+	f.Summary = fmt.Sprintf("%s %s been stuck connecting or launching for %s in %s, which the others have launched",
+		g.names(w.waiters), byCount(len(w.waiters), "has", "have"), roughDuration(w.waited), nameOp(w.Op))
+	f.Advice = []string{"a launch blocks behind other work on the GPU: see which it is with gdb", adviceConnecting}
 	return f
 }
 
@@ -194,6 +214,8 @@ func (g *waitGraph) whyUnknown(r *trace.Rank, w *wait) (reason, advice string) {
 		return "NCCL does not show a transfer's peer before its launch", lookThere
 	case !r.Recorded.SeesCalls():
 		return "NCCL 2.27 does not show a rank that is itself stuck connecting", "record with NCCL 2.28 or later"
+	case g.mayBeStuckIn(r, w) != nil:
+		return "that may itself be waiting in " + nameOp(*g.mayBeStuckIn(r, w)) + ", whose end is not seen", lookThere
 	case blindnessOf(r) != recording.Followed:
 		return "what runs there is not seen, because " + blindnessOf(r).String(), adviceToSee(r)
 	}

@@ -127,8 +127,8 @@ func (d *Diagnosis) judgeRecordedCoverage(g *waitGraph, compared int) {
 	if failed := ranksWhere(job, hasFailed); failed != nil {
 		d.leaveOpen(OpenQuestion{
 			Subject: "the job's end",
-			Summary: fmt.Sprintf("%s exited with an error (status %d), and the recordings do not show why",
-				g.names(failed), job.Ranks[failed[0]].Recorded.ExitCode),
+			Summary: fmt.Sprintf("%s exited with an error (%s), and the recordings do not show why",
+				g.names(failed), exitStatuses(job, failed)),
 			Advice: []string{"explain the job's log together with them"},
 		})
 	}

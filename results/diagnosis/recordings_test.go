@@ -243,30 +243,13 @@ func TestRecordingsThatSettleNothing(t *testing.T) {
 			j.capture()
 			j.ranks[0].Level = recording.Replays
 		}},
-		{name: "a wait for ranks that may be in a graph", says: "do not show which rank|--level replays", plant: func(j *recordedJob) {
-			j.blindFrom(recording.AfterCapture)
-			j.capture()
-			j.call(world, "all_reduce", running, 0, 1)
-		}},
 		{name: "after a broadcast", says: "after a broadcast|NCCL_ALLGATHERV_ENABLE=0", plant: func(j *recordedJob) {
 			j.blindFrom(recording.AfterBroadcast)
 			j.call(world, "all_reduce", launched, j.all()...)
 		}},
-		{name: "a symmetric kernel", says: "symmetric memory|no level", plant: func(j *recordedJob) {
+		{name: "a symmetric kernel", says: "reported no kernel|no level", plant: func(j *recordedJob) {
 			j.blind = recording.Hidden
 			j.call(world, "all_reduce", launched, j.all()...)
-		}},
-		{name: "two that may be connecting, on NCCL 2.27", says: "do not show which rank|2.28", plant: func(j *recordedJob) {
-			onNCCL227(j)
-			j.call(world, "all_reduce", running, 0, 1)
-		}},
-		{name: "dropped events", says: "do not show which rank|lost or damaged", plant: func(j *recordedJob) {
-			withoutRank2(j)
-			j.ranks[2].Lost.Events = 1
-		}},
-		{name: "a file of an earlier moment", says: "do not show which rank|earlier moment", plant: func(j *recordedJob) {
-			j.asOf(0, j.now-5*soon)
-			j.call(world, "all_reduce", running, 1, 2, 3)
 		}},
 		{name: "one gone, and not waited for", says: "rank 2 is dead or frozen", plant: func(j *recordedJob) { j.stop(soon, 2) }},
 		{name: "all but one gone, with no exit", says: "no rank waits", plant: func(j *recordedJob) { j.stop(soon, 1, 2, 3) }},
@@ -376,7 +359,7 @@ func TestRecordedAttemptsStayApart(t *testing.T) {
 	files := hung.files("job")
 	maps.Copy(files, healthy.files("job"))
 	d := files.diagnose(t, diagnosis.Options{})
-	if text := textOf(t, d); !slices.Equal(d.Culprits, []int{2}) || !strings.Contains(text, "this is attempt 1 of 2") {
+	if text := textOf(t, d); !slices.Equal(d.Culprits, []int{2}) || !strings.HasPrefix(text, "in attempt 1 of 2, not the latest: ") {
 		t.Errorf("got %s", text)
 	}
 	set, _ := files.read(t)

@@ -16,6 +16,7 @@ func newRecordedGraph(
 	g := &waitGraph{
 		job: job, set: set, stopped: stopped, warnf: warnf, positions: map[int]*position{}, isWaiting: map[int]bool{},
 		leastWait: least, fewestCalls: fewestCalls(job), firstUnbegun: firstUnbegun(job),
+		unrecorded: countUnrecorded(job),
 	}
 	for number, r := range job.Ranks {
 		p := &position{Rank: r, waitsIn: g.longWaitsOf(r)}
@@ -58,6 +59,20 @@ func fewestCalls(job *trace.Job) map[*trace.Group]int64 {
 		}
 	}
 	return fewest
+}
+
+// countUnrecorded gives waitGraph.unrecorded.
+func countUnrecorded(job *trace.Job) map[*trace.Group]int {
+	unrecorded := map[*trace.Group]int{}
+	for _, r := range job.Ranks {
+		for _, m := range r.Recorded.Comms {
+			if _, seen := unrecorded[m.Group]; !seen {
+				unrecorded[m.Group] = m.Size
+			}
+			unrecorded[m.Group]--
+		}
+	}
+	return unrecorded
 }
 
 // endOfWait is when a rank's recording stops showing it in a group: as it closes the communicator, or at the end.
@@ -277,9 +292,7 @@ func (g *waitGraph) guessPeer(w *wait) {
 func (g *waitGraph) recordedState(member int, w *wait) memberState {
 	r := g.job.Ranks[member]
 	switch {
-	case r == nil:
-		return untraced
-	case r.Recorded.In(w.Group) == nil: // it is still creating the communicator
+	case r == nil, r.Recorded.In(w.Group) == nil: // it left no recording, or is still creating the communicator
 		return silent
 	case w.IsCollective() && inSorted(w.waiters, member):
 		return arrived
@@ -308,6 +321,8 @@ func (g *waitGraph) recordedState(member int, w *wait) memberState {
 	case state == finished:
 		return state
 	case lived < min(w.waited/2, longWait) || g.mayWaitUnseen(r):
+		return silent
+	case state == absent && g.mayBeStuckIn(r, w) != nil:
 		return silent
 	}
 	return state
@@ -359,4 +374,24 @@ func (g *waitGraph) mayWaitUnseen(r *trace.Rank) bool {
 		isBlind := !r.Recorded.SeesCalls() || m.HidesReplays()
 		return isBlind && m.Closed == 0 && slices.ContainsFunc(m.Group.Ranks, isOtherIdle)
 	})
+}
+
+// mayBeStuckIn gives a call that may keep a rank from coming to a wait, or nil. The call is not seen to have finished,
+// and another rank has not begun its part, or has no recording to show that it has.
+func (g *waitGraph) mayBeStuckIn(r *trace.Rank, w *wait) *trace.Op {
+	for i, op := range slices.Backward(r.Ops) {
+		// The waiters have left the earlier collectives of their group.
+		mayRun := mayStillRun(r, i) && (op.IsPointToPoint() || op.Group != w.Group)
+		if op.State == trace.Completed && !mayRun {
+			break
+		}
+		if !mayRun && (op.State != trace.Unseen || g.isFinishedElsewhere(r, op)) {
+			continue
+		}
+		lacksRecording := g.unrecorded[op.Group] > 0 && (op.IsCollective() || g.job.Ranks[op.PeerRank()] == nil)
+		if lacksRecording || g.lacksKernel(r, op) {
+			return &r.Ops[i]
+		}
+	}
+	return nil
 }

@@ -66,11 +66,15 @@ type waitGraph struct {
 
 	// The rest is for recordings. leastWait is how long a rank must have waited to count as waiting.
 	leastWait time.Duration
+	// failed says that a log shows the job to have failed, though perhaps not to have been stuck.
+	failed bool
 	// fewestCalls has the collectives of each group that all have called. finishedSomewhere and idleMembers are caches.
 	fewestCalls, finishedSomewhere map[*trace.Group]int64
 	// firstUnbegun has what some rank has called, and not begun.
 	firstUnbegun map[opKey]int64
 	idleMembers  map[*trace.Group][]int
+	// unrecorded counts the members of each group that left no recording.
+	unrecorded map[*trace.Group]int
 }
 
 func newWaitGraph(job *trace.Job, set *trace.Set, stopped bool, warnf func(string, ...any)) *waitGraph {

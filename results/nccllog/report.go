@@ -15,6 +15,9 @@ type Report struct {
 	// Hang explains the job on the premise that it was stuck. It is nil if the log shows another failure, or if it
 	// has nothing of NCCL's and other traces do.
 	Hang *Explanation
+	// ShowsNothing says that the log has no failure, no line of NCCL's, and no sign of how far the job got. Hang is then
+	// a mere guess.
+	ShowsNothing bool
 	// Transports are the ways in which the ranks exchanged data, as Merge names them.
 	Transports []string
 	// Warnings are about what the job went on from, and what may have slowed it.
@@ -51,6 +54,8 @@ func (l *Log) Report() Report {
 		l.explainOutsideStop(&report, processes, j)
 	case report.Failure == nil:
 		report.Doubt, report.Hang = l.doubt(processes, j, worst)
+		showsPlace := l.usesNCCL || j.steps > 0 || l.waiting.file != nil || report.Doubt != ""
+		report.ShowsNothing = report.Hang != nil && !showsPlace
 		if !l.usesNCCL && !l.Traced && len(l.activities) > 0 {
 			report.Warnings = append(report.Warnings, noLineOfNCCL)
 		}

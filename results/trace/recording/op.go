@@ -63,7 +63,7 @@ func (b Blindness) String() string {
 		LevelCalls:     "the level was calls",
 		AfterCapture:   "kernel events end at the first capture of a CUDA graph",
 		AfterBroadcast: "this NCCL's kernel events are wrong after a broadcast",
-		Hidden:         "NCCL shows no kernel for it, as with symmetric memory and the copy engine",
+		Hidden:         "NCCL reported no kernel for it",
 		Overridden:     "NCCL's kernel events were switched off from outside",
 		OldNCCL:        "under NCCL 2.27 a process with several ranks has no kernel events",
 		AfterSelfSend:  "this NCCL's kernel events are wrong after an all-to-all, or any send to oneself",

@@ -200,6 +200,11 @@ func (c *Comm) markAborted(ops []*Op, exitedWell bool) {
 			cutShort = true
 		}
 		op.MaybeAborted = cutShort && op.Stage == Done
+		// A launch that only the abort ended has no kernel for that reason, and was blocked until then.
+		wasBlocked := op.At[Launching] > 0 && op.At[Launched]-op.At[Launching] > abortTakes
+		if op.Blind == Hidden && wasBlocked && op.At[Launched] > abort {
+			op.Stage, op.At[Launched], op.Blind = Launching, 0, c.Blind
+		}
 	}
 }
 

@@ -82,8 +82,9 @@ func search(r *trace.Rank, calls []call, isRing bool) (steps []Span, aside float
 		if 3*l.covered < len(calls) && (!l.hasScalar || l.period == 1) {
 			return nil, 0, nil
 		}
+		const mostPercent = 99 // the step holds some bytes, so rounding must not make it all
 		return nil, 0, fmt.Errorf("the step that repeats, of %s, leaves out %.0f%% of the trace's bytes",
-			units.Count(l.period, "call"), 100*(1-a.inLoop/bytesOf(calls)))
+			units.Count(l.period, "call"), min(100*(1-a.inLoop/bytesOf(calls)), mostPercent))
 	}
 	return repetitions(calls, l), a.after / max(bytesOf(calls), 1), nil
 }
