@@ -28,11 +28,14 @@ func examineAttempts(set *trace.Set, logged *nccllog.Explanation, options Option
 	}
 
 	if len(d.Findings) > 0 {
-		d.Findings[0].Evidence = append(d.Findings[0].Evidence, "this is "+nameAttempt(attempts, chosen))
-	}
-	if chosen > 0 && !attempts[chosen].SideBySide {
-		d.Findings[0].Summary = fmt.Sprintf("in attempt %d of %d, not the latest: %s",
-			len(attempts)-chosen, len(attempts), d.Findings[0].Summary)
+		first := &d.Findings[0]
+		first.Evidence = append(first.Evidence, "this is "+nameAttempt(attempts, chosen))
+		switch number := len(attempts) - chosen; {
+		case attempts[chosen].SideBySide:
+			first.Summary = fmt.Sprintf("in job %d of %d: %s", number, len(attempts), first.Summary)
+		case chosen > 0:
+			first.Summary = fmt.Sprintf("in attempt %d of %d, not the latest: %s", number, len(attempts), first.Summary)
+		}
 	}
 	// A folder may hold thousands of jobs that ran side by side, so past the first few only news gets a line.
 	const maxQuiet = 8
