@@ -86,18 +86,18 @@ func (g *waitGraph) leavesOnlyBystanders(cycle []*wait, inside map[int64]bool) b
 		return false
 	}
 	isInside := func(rank int) bool { return inside[int64(rank)] }
-	for i, w := range g.waits {
-		// A rank's other wait may be what keeps it from the call that the cycle lacks.
-		if !inside[int64(-1-i)] && slices.ContainsFunc(w.waiters, isInside) {
-			return false
-		}
-	}
 	for _, w := range cycle {
 		if w.guessed || len(w.others[ended])+len(w.others[unclosed])+len(w.others[unstarted]) > 0 {
 			return false
 		}
 		leadsOut := slices.ContainsFunc(w.blockers(), func(rank int) bool { return !isInside(rank) })
 		if leadsOut && !w.isCalledByFew() {
+			return false
+		}
+	}
+	for i, w := range g.waits {
+		// A rank's other wait may be what keeps it from the call that the cycle lacks.
+		if !inside[int64(-1-i)] && slices.ContainsFunc(w.waiters, isInside) {
 			return false
 		}
 	}

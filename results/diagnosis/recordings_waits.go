@@ -385,11 +385,11 @@ func (g *waitGraph) mayBeStuckIn(r *trace.Rank, w *wait) *trace.Op {
 		if op.State == trace.Completed && !mayRun {
 			break
 		}
-		if !mayRun && (op.State != trace.Unseen || g.isFinishedElsewhere(r, op)) {
+		if !mayRun && op.State != trace.Unseen {
 			continue
 		}
 		lacksRecording := g.unrecorded[op.Group] > 0 && (op.IsCollective() || g.job.Ranks[op.PeerRank()] == nil)
-		if lacksRecording || g.lacksKernel(r, op) {
+		if (lacksRecording || g.lacksKernel(r, op)) && (mayRun || !g.isFinishedElsewhere(r, op)) {
 			return &r.Ops[i]
 		}
 	}
