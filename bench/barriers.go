@@ -185,11 +185,16 @@ func mostTelling(mismatches []results.Mismatch) []results.Mismatch {
 	return mismatches[:min(len(mismatches), MostMismatches)]
 }
 
-// noteUnslowed says so if the backend cannot slow a rank down inside the kernels that it has loaded.
-func (s *Session) noteUnslowed() error {
+// settleBarrierChecks finds out whether the barriers of the kernels that have been loaded can be checked. If no rank
+// can be slowed down inside a kernel, no run can pass.
+func (s *Session) settleBarrierChecks() error {
 	lacking, err := s.askFeatures()
-	if why := lacking[backend.Slowing]; why != "" && s.Config.Checks > 0 && s.mostRanks() > 1 {
-		s.notef("A missing closing barrier could pass, as no rank can be slowed down: %s.", why)
+	switch why := lacking[backend.Slowing]; {
+	case s.Config.Checks == 0:
+	case s.mostRanks() == 1:
+		s.notef("The kernel's barriers are not checked, as one rank has no peer to wait for; -g 2 checks them.")
+	case why != "":
+		s.untested = "the kernel's closing barrier could not be checked, as no rank can be slowed down: " + why
 	}
 	return err
 }

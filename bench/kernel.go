@@ -167,7 +167,7 @@ func (s *Session) setUpKernels() error {
 	if why != "" {
 		return Refusef("%s cannot be used: %s", c.kernelFlag(), why)
 	}
-	return s.noteUnslowed()
+	return s.settleBarrierChecks()
 }
 
 // noteOnBuiltIn tells a reader of a collective's table what ran in place of NCCL.

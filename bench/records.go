@@ -114,7 +114,9 @@ func (s *Session) WriteEnd(end results.End) error {
 		s.Complain("%s averaged %.4g GB/s of bus bandwidth, under 90%% of NCCL_TESTS_MIN_BW=%g",
 			collective, end.AvgBusBW, end.MinAvgBusBW)
 	}
-	if !end.Passed() {
+	if end.Passed() {
+		end.Untested = s.untested
+	} else {
 		s.records.failed = true
 	}
 	return s.records.out.End(end)

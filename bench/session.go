@@ -24,6 +24,9 @@ type Layout struct {
 	Host string
 	// Root is the file system in which the machine's /proc and /sys are read; "/" if nil.
 	Root fs.FS
+	// KernelRead, unless it is nil, is given the name and digest of the user's kernel as soon as they are known, for
+	// the record of a job that fails before its first row.
+	KernelRead func(kernel string)
 }
 
 // IsSplit reports whether the job's processes form several communicators.
@@ -58,6 +61,8 @@ type Session struct {
 	windows bool
 	// kernelFile describes the kernel of --kernel.
 	kernelFile backend.KernelFile
+	// untested is the End.Untested of every run that finds no fault.
+	untested string
 
 	// setupUs is how long the slowest process took to create its communicators.
 	setupUs float64

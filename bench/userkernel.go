@@ -94,6 +94,9 @@ func (s *Session) readUserKernel() error {
 	}
 	s.kernelFile = all.File
 	c.Kernel = results.UserKernel(c.KernelFile.String(), all.File.Digest)
+	if s.layout.KernelRead != nil {
+		s.layout.KernelRead(c.Kernel)
+	}
 	if all.File.Warning != "" {
 		s.notef("%s", all.File.Warning)
 	}

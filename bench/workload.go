@@ -1,6 +1,10 @@
 package bench
 
-import "ncclbench/results"
+import (
+	"time"
+
+	"ncclbench/results"
+)
 
 // A Workload is one kind of run, such as a sweep or a burn. Its value holds its own options, as plain data that
 // survives JSON. What all workloads share, such as the ranks and the buffers' sizes, is in the Config.
@@ -69,5 +73,5 @@ func Prepare(w Workload, c *Config, job Job, layout Layout) (Needs, error) {
 
 // Unstarted is the run that goes on record when a job fails before the workload has begun a run of its own.
 func Unstarted(w Workload, c *Config) *results.Run {
-	return &results.Run{Kind: w.Kind(), Collective: w.Name(c), Settings: c.Settings}
+	return &results.Run{Kind: w.Kind(), Collective: w.Name(c), Start: time.Now(), Settings: c.Settings}
 }

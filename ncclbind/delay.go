@@ -67,8 +67,10 @@ func (g *GPUs) obstacleToSlowing() error {
 					return err
 				}
 				if int(limits.registers) > most {
-					return fmt.Errorf("the kernel takes %d registers for each thread, and with over %d "+
-						"nothing can run beside it", limits.registers, most)
+					// nvcc ignores -maxrregcount for a kernel that has launch bounds.
+					return fmt.Errorf("it takes %d registers for each thread, and with over %d nothing can run "+
+						"beside it; compile it with NVCC_APPEND_FLAGS=-maxrregcount=%[2]d and no __launch_bounds__",
+						limits.registers, most)
 				}
 			}
 		}

@@ -134,6 +134,9 @@ type End struct {
 	Failure string `json:"failure,omitempty"`
 	// Damage says what the record lacks of what was saved. Only a reader sets it.
 	Damage string `json:"damage,omitempty"`
+	// Untested says which check could not be made in a run that found no fault, and what would allow it.
+	// It leaves the run undecided.
+	Untested string `json:"untested,omitempty"`
 	// OutOfBounds counts measurements with wrong data, once for each thread that saw any.
 	OutOfBounds int64 `json:"out_of_bounds"`
 	// AvgBusBW is the plain mean of every busbw cell, in GB/s.

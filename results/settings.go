@@ -1,6 +1,9 @@
 package results
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Settings are the flags that shape a sweep, with nccl-tests' meanings. The tag
 // "fact" is the name under which comparisons and reports list a setting.
@@ -61,6 +64,15 @@ func UserKernel(file, digest string) string { return file + " " + ShortDigest(di
 
 // ShortDigest is as much of a kernel's digest as people need to tell kernels apart.
 func ShortDigest(digest string) string { return fmt.Sprintf("%.12s", digest) }
+
+// WithKernel puts before a finding which kernel ran in place of NCCL's calls, so that neither NCCL nor the machine
+// gets the blame alone. The finding stays as it is if kernel is empty, or if it names the kernel already.
+func WithKernel(kernel, finding string) string {
+	if kernel == "" || strings.Contains(finding, "the kernel of -") || strings.HasPrefix(finding, "with the kernel ") {
+		return finding
+	}
+	return "with the kernel " + kernel + " in place of NCCL, " + finding
+}
 
 // KernelLaunch names the kernel with its blocks, as "built-in -D 2 -V 16". It is empty if NCCL's calls ran.
 func (s Settings) KernelLaunch() string {

@@ -285,7 +285,7 @@ func (t *tally) openRow() results.Row {
 func (t *tally) writeRow() error {
 	row := t.openRow()
 	if t.errors != nil {
-		t.burn.Complain("wrong data on %s", t.errors[0].Where())
+		t.complain("wrong data on " + t.errors[0].Where())
 	}
 	t.rows++
 	t.since = row.Time
@@ -312,10 +312,15 @@ func (t *tally) finish(readings []results.Telemetry) error {
 			"The flaky rank, which spoils about one operation in 1000, has struck none. Raise --duration.")
 	}
 	if t.divergence != nil {
-		t.burn.Complain("the ranks got different bits from one sum")
+		t.complain("the ranks got different bits from one sum")
 	}
 	if end.Unrepeatable > 0 {
-		t.burn.Complain("the same sums did not always give the same bits")
+		t.complain("the same sums did not always give the same bits")
 	}
 	return t.burn.WriteEnd(end)
+}
+
+// complain words the burn's failure, and names the kernel if one ran.
+func (t *tally) complain(finding string) {
+	t.burn.Complain("%s", results.WithKernel(t.burn.Config.Kernel, finding))
 }

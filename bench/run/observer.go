@@ -29,6 +29,8 @@ type observer struct {
 	monitor *gpuinfo.Monitor
 	nics    *nicWatch
 
+	// kernel names the user's kernel with its digest, once the file has been read.
+	kernel string
 	// noTelemetry says why the monitor gives none.
 	noTelemetry string
 	// algo is NCCL's choice for the current row, if the workload needs the algorithms logged.
@@ -53,7 +55,14 @@ func (o *observer) awaitTelemetry() {
 func (o *observer) Next(collective string) {
 	run := bench.Unstarted(o.workload, &o.process.Options.Config)
 	run.Collective = collective
+	run.Settings.Kernel = cmp.Or(o.kernel, run.Settings.Kernel)
 	o.process.failures.expect(run, o.placement.Context)
+}
+
+// kernelRead has a failure go on record under the kernel's digest from now on.
+func (o *observer) kernelRead(kernel string) {
+	o.kernel = kernel
+	o.Next(o.workload.Name(&o.process.Options.Config))
 }
 
 // An observation is what one process knows of a run that begins.

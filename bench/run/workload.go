@@ -42,6 +42,7 @@ func (p *Process) Run(w bench.Workload) error {
 		return err
 	}
 	o := &observer{process: p, workload: w, needs: needs}
+	layout.KernelRead = o.kernelRead
 	session, err := p.setUp(o, layout)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"ncclbench/results"
 	"ncclbench/results/answer"
 	"ncclbench/results/ingest"
+	"ncclbench/results/internal/describe"
 	"ncclbench/results/internal/lines"
 	"ncclbench/results/kinds"
 	"ncclbench/results/nccllog"
@@ -30,7 +31,7 @@ const (
 
 // readRecords judges the runs of a file that holds nothing but results.
 func (r *jobReader) readRecords(name string, text io.Reader) error {
-	var judge kinds.Judging
+	judge := kinds.Judging{CrashFails: true}
 	warn := func(message string) { r.warn(name + ": " + message) }
 	if err := ingest.Read(&judge, text, ingest.Options{Warn: warn}); err != nil {
 		return err
@@ -58,7 +59,9 @@ func (r *jobReader) readLog(name string, text *bufio.Reader) error {
 	}()
 	err := errors.Join(r.log.Read(name, io.TeeReader(text, copying)), copying.Close())
 	<-done
-	if a := judge.Answer(); a.Verdict().Outcome() == answer.Failed || a.Verdict() == answer.Unchecked {
+	a := judge.Answer()
+	isOpen := a.Verdict() == answer.Unchecked || a.Verdict() == answer.Undecided && judge.Runs() > 0
+	if isOpen || a.Verdict().Outcome() == answer.Failed {
 		r.recorded = append(r.recorded, claimOfFile(printed, name, a))
 	}
 	return err
@@ -88,10 +91,19 @@ func printedVerdict(line nccllog.Line) (outcome answer.Outcome, isVerdict bool) 
 	for _, word := range verdictWords {
 		prefix, reason, found := strings.Cut(line.Text, word.start)
 		if found && lines.TrimLabels(prefix) == "" && len(strings.Fields(reason)) >= fewestWords {
+			if word.start == "INCOMPLETE: " && tellsOfCrash(reason) {
+				return answer.Failed, true
+			}
 			return word.outcome, true
 		}
 	}
 	return outcome, false
+}
+
+// tellsOfCrash reports whether the reason for an INCOMPLETE is that a crash or a hang ended a burn.
+func tellsOfCrash(reason string) bool {
+	isOfBurn := strings.Contains(reason, "; no wrong result in the ")
+	return isOfBurn && !strings.Contains(reason, results.StoppedBy) && !strings.Contains(reason, describe.Incomplete)
 }
 
 // watch passes a line on to the traces, and keeps it if it is the first printed verdict of its outcome.

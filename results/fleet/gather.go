@@ -125,10 +125,15 @@ func (g *gatherer) finish(end *results.End) *Run {
 		Gaps:    g.gaps,
 		detail:  len(describe.Facts(&g.header)),
 	}
+	// Releases up to 1.1 saved no start for a run that failed before its first row.
+	if run.Start.IsZero() && g.checks.Rows == 0 && end != nil {
+		run.Start = end.Time
+	}
 	record := describe.RecordClaim(end)
 	if record.Outcome != answer.Held && describe.Problems(&g.header, end, g.checks) == nil {
 		run.Failure = cmp.Or(run.Failure, record.Evidence)
 		run.Excused = record.Verdict()
+		run.Untested = end != nil && run.Failure == end.Untested
 	}
 	if g.isOverSizes() && g.checks.Rows == 0 && !run.Faulty() {
 		run.Failure = "the run has no row"

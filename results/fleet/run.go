@@ -38,9 +38,11 @@ type Run struct {
 	Facts        map[string]string
 	// Failure says why the run stopped early, and Wrong how much of its data was wrong. Both are empty for a good run.
 	Failure, Wrong string
-	// Excused is the run's verdict if all that is wrong with it is a request to stop or a gap in its record, which
-	// accuses no machine. Otherwise it is empty.
+	// Excused is the run's verdict if all that is wrong with it is a request to stop, a gap in its record or a
+	// check that it could not make, which accuses no machine. Otherwise it is empty.
 	Excused answer.Verdict
+	// Untested says that the Failure is only a check that the run could not make.
+	Untested bool
 	// Checked says that some of the data was validated.
 	Checked bool
 	// Points is nil for a run that measured nothing.
@@ -115,9 +117,9 @@ func (r *Run) Faulty() bool { return r.Failure != "" || r.Wrong != "" }
 // Fault says what is wrong with a Faulty run.
 func (r *Run) Fault() string {
 	if r.Wrong != "" {
-		return "wrong data: " + r.Wrong
+		return results.WithKernel(r.Kernel(), "wrong data: "+r.Wrong)
 	}
-	return r.Failure
+	return results.WithKernel(r.Kernel(), r.Failure)
 }
 
 // KernelFact is the fact that tells a kernel's runs from those of NCCL's calls.

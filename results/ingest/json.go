@@ -120,6 +120,8 @@ func (j jsonReader) member(d *draft, key string) error {
 	switch key {
 	case "ncclbench":
 		return j.ownMember(d)
+	case "ncclbench_untested":
+		return read(j, key, func(text string) { d.end().Untested = text })
 	case "runs":
 		return j.each('[', ']', j.ownRun)
 	case "results":

@@ -25,6 +25,11 @@ var ownCommentRules = []commentRule{
 			end.Limits = append(end.Limits, results.Limit{Rule: shorten(groups[1]), Worst: shorten(groups[2])})
 		}
 	}),
+	on("# Untested: ", `# Untested: (.*)`, func(_ *textReader, run *logRun, groups []string) {
+		if end := run.End; end != nil {
+			end.Untested = shorten(groups[1])
+		}
+	}),
 	on("# Variant ", `# Variant (.*)`, func(_ *textReader, run *logRun, groups []string) {
 		run.Variant = groups[1]
 	}),

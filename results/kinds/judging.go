@@ -61,6 +61,8 @@ func (t *Tally) Answer() *answer.Answer {
 type Judging struct {
 	// MayBeRunning says that a run with no end may still be going on, so that only wrong data can fail it.
 	MayBeRunning bool
+	// CrashFails has a crash or a hang fail a run of any kind. A burn's own verdict is then only INCOMPLETE.
+	CrashFails bool
 
 	tally Tally
 	// run is the one that is open, or nil.
@@ -105,6 +107,9 @@ func (j *Judging) finish(end *results.End) {
 	}
 	j.run.End = end
 	claim := Judge(j.run, j.checks)
+	if j.CrashFails && claim.Outcome != answer.Failed && end != nil && end.Failure != "" && !end.WasStopped() {
+		claim = describe.RunClaim(j.run, j.checks)
+	}
 	if claim.Word == answer.Unchecked && j.run.Kind == results.KindSweep && j.run.Settings.Checks == 0 {
 		claim = answer.Claim{Outcome: answer.Held}
 		j.unasked++
@@ -112,6 +117,9 @@ func (j *Judging) finish(end *results.End) {
 	j.tally.Add(j.run, claim)
 	j.run = nil
 }
+
+// Runs counts the runs that have been judged.
+func (j *Judging) Runs() int { return j.tally.runs }
 
 // Answer has the verdict of all the runs, once the last has been sent.
 func (j *Judging) Answer() *answer.Answer {

@@ -36,6 +36,8 @@ type clue struct {
 	order int
 	// place is "FILE:LINE" in a Log, and empty for the log of a running process.
 	place string
+	// kernel is the run of a kernel during which the clue was logged, or nil.
+	kernel *kernelRun
 	// survived says that the clue is a warning from which NCCL went on.
 	survived bool
 	// next is the rule of the process's next warning, once the clue has been picked as its best.

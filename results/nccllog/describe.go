@@ -18,7 +18,9 @@ func describe(leads []lead, difference string, j *job) *Explanation {
 	e := &Explanation{Echo: first.Weight == isEcho, Symptom: first.weightInJob() >= isEcho}
 	usual := e.setCause(first)
 	r := usual
-	if difference == "" {
+	if ofKernel := e.blameKernel(first); ofKernel != nil {
+		r = ofKernel
+	} else if difference == "" {
 		r = e.refineCause(usual, first, j)
 	}
 	roles := assignRoles(leads)

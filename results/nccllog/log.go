@@ -36,6 +36,8 @@ type Log struct {
 	hasTraceback bool
 	runs         testsRuns
 	snippet      snippet
+	// kernel is nil unless the current run has a kernel in place of NCCL's calls.
+	kernel *kernelRun
 
 	// activities has the signs of life in each file. The last is that of the file that is being read.
 	activities []*activity
@@ -72,6 +74,7 @@ func (l *Log) Read(name string, r io.Reader) error {
 	l.activities = append(l.activities, &activity{})
 	l.inWarningSince, l.ignoresException = 0, false
 	l.crashed, l.hostsCrashed = nil, false
+	l.kernel = nil
 	if l.links == nil {
 		l.links = linkSpeeds{}
 	}
@@ -133,6 +136,7 @@ func (l *Log) addMessage(m message) {
 	}
 	if m.level == NotNCCL {
 		l.program.note(m.text, line.Rank)
+		l.noteKernel(m.text)
 		l.weighProgramLine(p, m, uncaught)
 	} else {
 		l.weighNCCLLine(p, m)
@@ -185,6 +189,7 @@ func (l *Log) addClue(p *loggedProcess, c clue) {
 	}
 	l.clues++
 	c.order = l.clues
+	c.kernel = l.kernel
 	c.place = Line{File: l.file, Number: l.line}.Place()
 	c.moment = l.activity().now()
 	if c.Rule == ruleUnknown && c.Level == NotNCCL && strings.Contains(c.message, "Traceback (most") {

@@ -12,6 +12,20 @@ var outcomeRules = []rule{
 			"if the data is still wrong, find the faulty GPU or link with \"ncclbench locate\"",
 	},
 	{
+		id:    "kernel-wrong-data",
+		seen:  "Wrong data in a run with `--kernel` or `-D`",
+		cause: anyKernel + " gave wrong data",
+		fix: "in a kernel of your own, look at the barriers, the indexes, the sum and the type\n" +
+			"to rule the machine out, run the same command without --kernel or -D",
+	},
+	{
+		id:    "kernel-fault",
+		seen:  "A bad access or a failed assertion in a run with `--kernel` or `-D`",
+		cause: anyKernel + " faulted",
+		fix: "in a kernel of your own, check the bounds and the alignment; compute-sanitizer finds the line\n" +
+			"to rule the machine out, run the same command without --kernel or -D",
+	},
+	{
 		id:    "below-floor",
 		sure:  []string{"Avg bus bandwidth * FAILED"},
 		cause: "the average bus bandwidth is below NCCL_TESTS_MIN_BW",

@@ -76,6 +76,7 @@ func (l *Log) readTestsComment(text string) {
 	switch {
 	case strings.Contains(text, " nThread "):
 		l.usesNCCL = true
+		l.kernel = nil
 		runs.cluesBefore = l.clues
 		if runs.failed { // the last run ended with its error, and has no footer
 			runs.open, runs.failed = false, false
@@ -105,6 +106,9 @@ func (l *Log) endRun(passed bool) {
 	runs := &l.runs
 	runs.ended++
 	runs.open = false
+	if passed {
+		l.kernel = nil
+	}
 	l.activity().finished = passed
 	l.activity().workDone = passed
 	ofThisRun := func(c clue) bool { return c.order > runs.cluesBefore }

@@ -16,6 +16,9 @@ func (t *writer) footer(end results.End) {
 	} else {
 		t.verdicts(end)
 	}
+	if end.Untested != "" {
+		t.comment("Untested: %s", indented(end.Untested))
+	}
 	t.notes(end.Notes)
 	t.printf("#\n")
 }

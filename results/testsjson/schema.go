@@ -213,6 +213,8 @@ func newMeasurement(m *results.Measurement, s results.Settings) (*measurement, *
 type tail struct {
 	OutOfBounds *outOfBounds `json:"out_of_bounds,omitempty"`
 	Average     *average     `json:"average_bus_bandwidth,omitempty"`
+	// Untested is ncclbench's own.
+	Untested string `json:"ncclbench_untested,omitempty"`
 	// Errors has one entry, which is empty if all went well.
 	Errors  []string `json:"errors"`
 	EndTime string   `json:"end_time"`
@@ -229,7 +231,7 @@ type average struct {
 }
 
 func newTail(end results.End) tail {
-	t := tail{Errors: []string{end.Failure}, EndTime: stamp(end.Time)}
+	t := tail{Untested: end.Untested, Errors: []string{end.Failure}, EndTime: stamp(end.Time)}
 	if end.Failure != "" {
 		return t
 	}

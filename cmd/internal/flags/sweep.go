@@ -11,6 +11,7 @@ import (
 
 	"ncclbench/bench"
 	"ncclbench/cmd/internal/console"
+	"ncclbench/results"
 )
 
 // Sweep holds the flags that say what to measure.
@@ -102,10 +103,26 @@ func (f *Sweep) Settle(args []string) error {
 	case c.DurationS > 0 && fs.Changed("run_cycles"):
 		return console.Usagef("--duration replaces -N\ngive one of them")
 	}
-	if err := cmp.Or(f.addLimits(c), readVariables(c)); err != nil {
+	if err := cmp.Or(f.CheckKernel(nil), f.addLimits(c), readVariables(c)); err != nil {
 		return console.Usagef("%w", err)
 	}
 	return c.Settle()
+}
+
+// CheckKernel refuses a 0 that contradicts --kernel, which a Config cannot tell from a flag that was not given.
+// inherited names the flags that were given before the sweep's own, as ab's are before a variant's.
+func (f *Sweep) CheckKernel(inherited []string) error {
+	c, given := f.config, f.cmd.Flags().Changed
+	switch {
+	case c.KernelFile == "":
+	case c.Register == results.RegisterNone && (given("local_register") || slices.Contains(inherited, "local_register")):
+		return errors.New("the kernel of --kernel works on symmetric windows, and -R 0 asks for none\n" +
+			"give -R 2, or leave -R out")
+	case c.Implementation == 0 && given("kernel") && given("device_implementation"):
+		return errors.New("--kernel chooses a kernel, and -D 0 NCCL's own call\n" +
+			`give one of them, or compare the two with "ncclbench ab"`)
+	}
+	return nil
 }
 
 // StepSettings are the settings of a sweep that bear on a step too.

@@ -70,16 +70,6 @@ func newCompiler(path string, target Target) (c *compiler, err error) {
 // close removes the scratch folder.
 func (c *compiler) close() { _ = os.RemoveAll(c.scratch) }
 
-// userFlags lists those of the variables that are set with which a user adds to nvcc's flags.
-func userFlags() (set []string) {
-	for _, name := range []string{"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"} {
-		if value := os.Getenv(name); value != "" {
-			set = append(set, name+"="+value)
-		}
-	}
-	return set
-}
-
 // findNVCC takes the compiler of CUDA_HOME if that is set, and otherwise the first on the PATH or in the usual place.
 func findNVCC() (string, error) {
 	const usual = "/usr/local/cuda/bin/nvcc"

@@ -21,8 +21,9 @@ var (
 )
 
 // ownPart gives the text that comes from the user's own files, and the paths of the headers among those. The others
-// are the system's, the CUDA toolkit's, and NCCL's, which are in the given folder.
-func ownPart(preprocessed []byte, ncclHeaders string) (text string, headers []string) {
+// are the system's, the CUDA toolkit's, and NCCL's, which are in the given folder. The headers in the user's own
+// system folders, as of -isystem, are listed too. Their text is left out, since a library there has kernels of its own.
+func ownPart(preprocessed []byte, ncclHeaders string, systemFolders []string) (text string, headers []string) {
 	foreign := []string{ncclHeaders}
 	// isOwn has an entry for each file that is open, the innermost last.
 	isOwn := []bool{true}
@@ -46,9 +47,10 @@ func ownPart(preprocessed []byte, ncclHeaders string) (text string, headers []st
 			if filepath.Base(path) == "cuda_runtime.h" {
 				foreign = append(foreign, filepath.Dir(path))
 			}
-			isForeign := strings.Contains(flags, "3") || strings.HasPrefix(path, "<") || liesIn(path, foreign)
-			isOwn = append(isOwn, !isForeign)
-			if !isForeign {
+			isForeign := strings.HasPrefix(path, "<") || liesIn(path, foreign)
+			isSystem := strings.Contains(flags, "3")
+			isOwn = append(isOwn, !isForeign && !isSystem)
+			if !isForeign && (!isSystem || len(systemFolders) > 0 && liesIn(realPath(path), systemFolders)) {
 				headers = append(headers, path)
 			}
 		case strings.Contains(flags, "2") && len(isOwn) > 1:

@@ -70,7 +70,7 @@ func compileSource(path string, content []byte, target Target) (*Kernel, error) 
 	if err != nil {
 		return nil, err
 	}
-	ownText, ownHeaders := ownPart(b.preprocessed, b.headers)
+	ownText, ownHeaders := ownPart(b.preprocessed, b.headers, userSystemFolders())
 	b.kernel, err = soleKernel(ownText)
 	if err != nil {
 		return nil, err

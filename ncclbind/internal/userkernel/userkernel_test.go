@@ -57,8 +57,9 @@ func useStandIn(t *testing.T) (dir string, compiled func() int) {
 	t.Setenv("CC", strings.Join(stubs.Compiler(), " "))
 	t.Setenv("XDG_CACHE_HOME", dir)
 	t.Setenv("STUB_NVCC_LOG", log)
-	t.Setenv("NVCC_APPEND_FLAGS", "")
-	t.Setenv("NVCC_PREPEND_FLAGS", "")
+	for _, name := range flagVariables {
+		t.Setenv(name, "")
+	}
 	return dir, func() int {
 		lines, _ := os.ReadFile(log)
 		write(t, log, "")
@@ -207,7 +208,10 @@ func TestWhateverAffectsTheCubinMissesTheCache(t *testing.T) {
 	dir, compiled := useStandIn(t)
 	folder := filepath.Join(dir, `a "b", $(c) \d`)
 	path := write(t, filepath.Join(folder, "mine.cu"), "#include \"own.h\"\n"+source)
-	write(t, filepath.Join(folder, "own.h"), "#include \"../inner.h\"\n")
+	write(t, filepath.Join(folder, "own.h"), "#include \"../inner.h\"\n#ifdef LIB\n#include <lib.h>\n#endif\n")
+	lib := write(t, filepath.Join(dir, "system", "lib.h"), "int c;\n")
+	inner := write(t, filepath.Join(dir, "inner flags"), "-DK=1")
+	outer := write(t, filepath.Join(dir, "flags"), `-optf="`+inner+`"`)
 	write(t, filepath.Join(dir, "inner.h"), "int a;\n")
 	to := target("float")
 	digest := mustRead(t, path, to).Digest
@@ -224,6 +228,11 @@ func TestWhateverAffectsTheCubinMissesTheCache(t *testing.T) {
 		{"the compiler", func() { t.Setenv("STUB_NVCC", "13.1") }, 2, true},
 		{"a header's header", func() { write(t, filepath.Join(dir, "inner.h"), "int b;\n") }, 2, false},
 		{"the flags", func() { t.Setenv("NVCC_APPEND_FLAGS", "-O2") }, 2, false},
+		{"ptxas's flags", func() { t.Setenv("PTXAS_FLAGS", "-O0") }, 2, false},
+		{"the flags, to a file", func() { t.Setenv("NVCC_PREPEND_FLAGS", "--options-file "+outer) }, 2, false},
+		{"a file that this file names", func() { write(t, inner, "-Xptxas -O0 -optf "+outer) }, 2, false},
+		{"the flags, to -isystem", func() { t.Setenv("NVCC_APPEND_FLAGS", "-DLIB -isystem "+filepath.Dir(lib)) }, 2, false},
+		{"a header of -isystem", func() { write(t, lib, "int d;\n") }, 2, false},
 	} {
 		c.change()
 		k := mustRead(t, path, to)

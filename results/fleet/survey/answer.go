@@ -146,7 +146,7 @@ func faultTable(runs []*fleet.Run, root string) answer.Table {
 	table := answer.Table{Caption: "Runs with wrong data or a failure", Align: "l"}
 	table.AddRow("file", "fault")
 	for _, run := range runs {
-		if run.Faulty() && len(table.Rows) <= maxDetailRows {
+		if run.Faulty() && !run.Untested && len(table.Rows) <= maxDetailRows {
 			table.AddRow(strings.TrimPrefix(run.File, root), run.Fault())
 		}
 	}

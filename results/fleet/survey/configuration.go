@@ -50,9 +50,9 @@ func (c *configuration) add(r *fleet.Run) {
 	switch {
 	case r.Wrong != "":
 		c.Wrong = append(c.Wrong, r.File)
-	case r.Failure != "":
+	case r.Failure != "" && !r.Untested:
 		c.Failed = append(c.Failed, r.File)
-	case !r.Checked:
+	case !r.Checked || r.Untested:
 		c.Unchecked++
 	}
 }

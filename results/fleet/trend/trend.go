@@ -160,7 +160,7 @@ func (r *report) addFailures(runs *timeline) {
 	}
 	var files []string
 	for _, run := range runs.Runs {
-		if run.Faulty() {
+		if run.Faulty() && !run.Untested {
 			files = append(files, run.File)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // RecordClaim is that all of a run is on record, given its End or nil. A run that was stopped or cut off is INCOMPLETE,
-// and one that has lost rows since it was saved is undecided.
+// and one that has lost rows since it was saved, or could not make one of its checks, is undecided.
 func RecordClaim(end *results.End) answer.Claim {
 	claim := answer.Claim{Question: "the record is whole"}
 	switch {
@@ -21,6 +21,8 @@ func RecordClaim(end *results.End) answer.Claim {
 		claim.Evidence = end.Failure
 	case end.Damage != "":
 		claim.Evidence = end.Damage + "; find a whole copy, or run it again"
+	case end.Untested != "":
+		claim.Evidence = end.Untested
 	default:
 		claim.Outcome = answer.Held
 	}

@@ -1,6 +1,7 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
 
 	"ncclbench/results"
@@ -79,7 +80,7 @@ func (c Checks) Outcome(end *results.End) string {
 		return "failed"
 	case c.Checked == 0:
 		return NotChecked
-	case end == nil || end.Failure != "" || end.Damage != "":
+	case end == nil || end.Failure != "" || end.Damage != "" || end.Untested != "":
 		return "incomplete"
 	}
 	return "passed"
@@ -92,7 +93,7 @@ func (c Checks) Verdict(end results.End) string {
 		return "FAILED: " + c.WrongData(&end)
 	case "incomplete":
 		if end.Failure == "" {
-			return "incomplete: " + end.Damage
+			return "incomplete: " + cmp.Or(end.Damage, end.Untested)
 		}
 		return "incomplete: no wrong element in the " + units.Count(c.Checked, "measurement") + " before the run stopped"
 	case "passed":

@@ -93,7 +93,7 @@ func Problems(run *results.Run, end *results.End, checks Checks) []string {
 		problems = append(problems, Incomplete)
 	case end == nil || end.WasStopped():
 	case end.Failure != "":
-		problems = append(problems, "the run failed: "+end.Failure)
+		problems = append(problems, results.WithKernel(run.Settings.Kernel, "the run failed: "+end.Failure))
 	case end.Checkup != nil:
 		for _, finding := range end.Checkup.Findings {
 			if finding.Status == results.StatusFailure {
@@ -106,7 +106,7 @@ func Problems(run *results.Run, end *results.End, checks Checks) []string {
 	}
 	// The suspects of locate tell of its wrong data.
 	if wrong := checks.WrongData(end); wrong != "" && (end == nil || end.Suspects == nil) {
-		problems = append(problems, "wrong data: "+wrong)
+		problems = append(problems, results.WithKernel(run.Settings.Kernel, "wrong data: "+wrong))
 	}
 	if end == nil {
 		return problems

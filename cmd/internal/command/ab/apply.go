@@ -63,7 +63,7 @@ func (v variant) applySweepFlags(spec *worker.Spec, commonFlags []string) error 
 	if slices.Contains(given, "duration") && slices.Contains(given, "run_cycles") {
 		return errors.New("--duration replaces -N\ngive one of them")
 	}
-	return nil
+	return sweep.CheckKernel(commonFlags)
 }
 
 // applyLifeCycleFlags gives the spec a copy of the common life cycles, with the variant's flags.

@@ -115,16 +115,19 @@ func Run(c *console.Console, o *Options) error {
 	})
 }
 
-// verdict follows a sweep that found no wrong data. It is an error if a limit did not hold, or if a collective was to
-// be checked and none of its rows could be.
+// verdict follows a sweep that found no wrong data. It is an error if a limit did not hold, if a collective was to
+// be checked and none of its rows could be, or if a kernel's barrier could not be.
 func (o *Options) verdict() error {
 	if o.limits != nil {
 		if err := o.limits.verdict(); err != nil {
 			return err
 		}
 	}
-	if a := o.judged.Answer(); a.Verdict() == answer.Unchecked {
+	switch a := o.judged.Answer(); {
+	case a.Verdict() == answer.Unchecked:
 		return &run.Error{Code: run.ExitUndecided, Err: errors.New(a.Headline() + "\n" + whyUnchecked)}
+	case a.Verdict() == answer.Undecided && o.judged.Runs() > 0:
+		return &run.Error{Code: run.ExitUndecided, Err: errors.New(a.Headline())}
 	}
 	return nil
 }

@@ -210,10 +210,7 @@ func tooShort(toDo string, names []string) string {
 
 // reason is the first line of a burn whose answer has its claims.
 func reason(a *answer.Answer, t totals, run *results.Run, burn *results.Burn) string {
-	if kernel := run.Settings.Kernel; kernel != "" {
-		return "with the kernel " + kernel + " in place of NCCL, " + finding(a, t, run, burn)
-	}
-	return finding(a, t, run, burn)
+	return results.WithKernel(run.Settings.Kernel, finding(a, t, run, burn))
 }
 
 // finding is what the first line says of the operations.
