@@ -90,7 +90,7 @@ func TestSanitizersFindNothing(t *testing.T) {
 		t.Run(sanitizer, func(t *testing.T) {
 			t.Parallel()
 			build := t.TempDir()
-			if err := Build(build, "-O0", "-fsanitize="+sanitizer); err != nil {
+			if err := Build(build, "-fsanitize="+sanitizer); err != nil {
 				t.Skip("the compiler lacks this sanitizer: ", err)
 			}
 			if job := playBuild(t, build, "ranks=1 NCCL_PROFILER_PLUGIN=none"); job.failed {

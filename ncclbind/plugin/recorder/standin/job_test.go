@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	folder, err := os.MkdirTemp("", "standin-")
 	if err == nil {
 		built = folder
-		err = Build(folder)
+		err = Build(folder, "-O1") // the optimiser may reorder the stores that a kill interrupts
 	}
 	code := 1
 	if err == nil {

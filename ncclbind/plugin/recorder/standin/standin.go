@@ -21,7 +21,8 @@ const (
 	Plugin = "libnccl-profiler-ncclbench.so"
 )
 
-// Build compiles the job and the plugin into dir, with any further flags for the compiler.
+// Build compiles the job and the plugin into dir, with any further flags for the compiler. By default they are not
+// optimised, which is quicker.
 func Build(dir string, flags ...string) error {
 	// The go command knows where the sources are. Under -trimpath the program itself does not.
 	const self = "ncclbench/ncclbind/plugin/recorder/standin"
@@ -30,7 +31,7 @@ func Build(dir string, flags ...string) error {
 		return fmt.Errorf("finding the stand-in job's sources with \"go list\": %w", err)
 	}
 	here := strings.TrimSpace(string(listed))
-	flags = slices.Concat([]string{"-O1", "-Wall", "-Wextra", "-pthread"}, flags)
+	flags = slices.Concat([]string{"-Wall", "-Wextra", "-pthread"}, flags)
 	// The job exports a few functions of the C library and of NCCL, so that the plugin calls its own.
 	if err := compile(filepath.Join(here, "testdata"), filepath.Join(dir, Job), flags, "-rdynamic"); err != nil {
 		return err
