@@ -55,7 +55,7 @@ func (w *watcher) check(p *process) {
 			p.leaveStall()
 		}
 		// The last second is watched closely, since hasStalled needs two readings.
-		pause = max(tick, w.Stall-min(standstill(p.State), time.Since(w.awake))-time.Second)
+		pause = max(tick, w.Stall-min(standstill(p.State), w.awake.elapsed())-time.Second)
 	}
 	p.nextRead = time.Now().Add(pause)
 }
@@ -78,7 +78,7 @@ func standstill(r *recording.Recording) time.Duration {
 
 // hasStalled reports whether a process is running, and has stood still for so long.
 func (w *watcher) hasStalled(p *process, limit time.Duration) bool {
-	return p.IsRunning() && standstill(p.State) >= limit && time.Since(w.awake) >= limit
+	return p.IsRunning() && standstill(p.State) >= limit && w.awake.elapsed() >= limit
 }
 
 // joinStall puts a stalled process into its job's episode. The record that opens the episode tells the user.

@@ -37,8 +37,8 @@ type watcher struct {
 	inquiry       inquiry
 	stalls, kills journal
 	toldOfGraphs  bool
-	// awake is when the job last began to run. A wait counts only from then.
-	awake time.Time
+	// awake is the time since the job last began to run. A wait counts for no longer than that.
+	awake awakeClock
 	// killed says that the watcher has ended the job.
 	killed atomic.Bool
 }
@@ -48,7 +48,7 @@ func newWatcher(s *setup, v *voice, command *wrap.Command, prefix string) *watch
 		s.Stall = min(s.Stall, s.KillAfter)
 	}
 	return &watcher{
-		setup: s, voice: v, command: command, prefix: prefix, awake: time.Now(),
+		setup: s, voice: v, command: command, prefix: prefix,
 		inquiry: inquiry{setup: s, versions: map[string]results.Version{}},
 		stalls:  journal{stem: filepath.Join(s.marks(), "stall-")},
 		kills:   journal{stem: filepath.Join(s.marks(), "kill-")},
@@ -58,6 +58,7 @@ func newWatcher(s *setup, v *voice, command *wrap.Command, prefix string) *watch
 // watch runs until the command ends, or until it has ended the command.
 func (w *watcher) watch(running context.Context) {
 	const longestBetweenLooks, betweenKillChecks = 5 * time.Second, time.Second
+	go w.awake.run(running)
 	started := time.Now()
 	var nextLook, nextListing, nextKillCheck time.Time
 	for {
@@ -84,14 +85,10 @@ func (w *watcher) watch(running context.Context) {
 			nextKillCheck = now.Add(betweenKillChecks)
 		}
 
-		asleep := time.Now()
 		select {
 		case <-running.Done():
 			return
 		case <-time.After(tick):
-		}
-		if time.Since(asleep) > longestTick {
-			w.awake = time.Now()
 		}
 	}
 }
