@@ -191,12 +191,12 @@ func TestKillAfterEndsTheRankThatIsWaitedForToo(t *testing.T) {
 	tr, folder, record := recordTrial(t)
 	// The second run finds the marks of the first, and has the same hashes.
 	for run := 1; run <= 2; run++ {
-		tr.Exits(124, oneRankEach(tr, record+"--kill-after 1s", "fault=absent culprit=2 waited=70 hold=-1")...)
-		tr.Has(run, "^ncclbench: no progress for 1 s: .*rank 2 ", "^ncclbench: ending the job after 1 s with no progress .*rank 2 ")
+		tr.Exits(124, oneRankEach(tr, record+"--stall 1s --kill-after 2s", "fault=absent culprit=2 hold=-1")...)
+		tr.Has(run, "^ncclbench: no progress for 1 s: .*rank 2 ", "^ncclbench: ending the job after 2 s with no progress .*rank 2 ")
 	}
 	tr.Has(0, "resumed")
 	tr.Exits(1, tr.Start("PROGRAM explain --hung "+folder))
-	tr.Has(1, "^rank 2 never called")
+	tr.Has(1, "^(in .* 2 of 2: )?rank 2 never called")
 }
 
 func TestASuspendedJobIsNotKilled(t *testing.T) {
