@@ -88,14 +88,36 @@ void *nb_begin_group(recorder *r, comm *c) {
   return handle_of(r, GROUP, GET(c->id));
 }
 
+// group_goes_on reports whether a communicator's last call is a send or a receive that is still to be launched. NCCL
+// ends its event for a group too soon where each call has an inner group of its own, as in PyTorch's batches. But a
+// send or a receive always gets a launch, so its group lasts until then.
+static bool group_goes_on(recorder *r, comm *c) {
+  uint64_t number = GET(c->last_of_group);
+  op *last = nb_find_op(r, number);
+  return last && GET(last->stage) < LAUNCHING && GET(slot_of(r, number)->call.seq) == NO_SEQ;
+}
+
+// is_member reports whether a communicator has a call in the group that head keeps.
+static bool is_member(const comm *c, const comm *head) {
+  const comm *member = GET(head->first_member);
+  for (int i = 0; member && member != c && i < MOST_COMMS; i++) {
+    member = GET(member->next_member);
+  }
+  return member == c;
+}
+
 // join makes a communicator a member of the group that head keeps.
 static void join(recorder *r, comm *c, comm *head) {
-  // NCCL takes no call until the communicator's last group is launched.
-  if (!GET(c->settled)) {
-    settle(r, c);
+  if (group_goes_on(r, c)) {
+    SWAP(head->headed_group, NO_OP, GET(c->group));
+  } else {
+    // NCCL takes no call until the communicator's last group is launched.
+    if (!GET(c->settled)) {
+      settle(r, c);
+    }
+    SET(c->settled, false);
+    SET(c->last_of_group, NO_OP);
   }
-  SET(c->settled, false);
-  SET(c->last_of_group, NO_OP);
   SET(c->caller, this_thread());
   SET(c->next_member, GET(head->first_member));
   SET(head->first_member, c);
@@ -153,10 +175,10 @@ void *nb_call(recorder *r, comm *c, const nccl_event *event) {
     head = c;
     nb_begin_group(r, c);
   }
-  call.group = GET(head->headed_group);
-  if (call.group == NO_OP || call.group != GET(c->group)) {
+  if (!is_member(c, head)) {
     join(r, c, head);
   }
+  call.group = GET(head->headed_group);
   uint64_t number = nb_add_op(r, &call, GET(c->last_of_group));
   SET(head->headed_group, call.group);
   SET(c->group, call.group);
@@ -183,7 +205,8 @@ void nb_end_group(recorder *r, comm *head) {
   comm *c = GET(head->first_member);
   for (int i = 0; c && i < MOST_COMMS; i++, c = GET(c->next_member)) {
     // A broadcast that loses its events shows no launch that could be waited for.
-    if (GET(c->blocking) == BLOCKS || GET(c->after_broadcast)) {
+    bool is_launched = GET(c->blocking) == BLOCKS || GET(c->after_broadcast);
+    if (is_launched && !group_goes_on(r, c)) {
       settle(r, c);
     }
   }

@@ -98,7 +98,8 @@ func TestSanitizersFindNothing(t *testing.T) {
 			}
 			for version := 4; version <= 7; version++ {
 				for _, words := range []string{
-					"threads=1 ranks=3 comms=2 ops=100 ahead=8 network=1 relay=1 transfers=1 broadcast=80 hidden=20 " + copied,
+					"threads=1 ranks=3 comms=2 ops=100 ahead=8 network=1 relay=1 transfers=1 nested=1 broadcast=80 hidden=20 " +
+						copied,
 					"ranks=2 ops=100 ahead=8 network=1 nonblocking=1 graph=40 plain=90 " + replays,
 				} {
 					words += fmt.Sprintf(" interface=%d every=500 %s=64 TSAN_OPTIONS=atexit_sleep_ms=0", version,

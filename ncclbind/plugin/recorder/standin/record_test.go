@@ -123,6 +123,8 @@ func TestWhatEachHangLeaves(t *testing.T) {
 		{"fault=absent transfers=1 at=9", "recv 1033 #4 done unproven", "all_reduce 1032 #4 done"},
 		{"fault=absent transfers=1 at=9 network=1", "recv 1033 #4 running on-network waited 0/1/0 0/1/0",
 			"all_reduce 1032 #4 done"},
+		{"fault=queued transfers=1 at=9 nested=1", "recv 1033 #4 done unproven", "recv 1033 #4 launched waited"},
+		{"fault=connecting transfers=1 at=9 nested=1", "recv 1033 #-1 connecting waited", "all_reduce 1032 #4 done"},
 		{"fault=absent graph=4 network=1", "all_reduce 1028 #4 launched replay 4 on-network waited 0/1/0 0/1/0",
 			"all_reduce 1029 #5 launched replay 3"},
 	} {
@@ -213,14 +215,21 @@ func TestGraphsSpoilTheCountsOfInterface4WithoutKernelEvents(t *testing.T) {
 }
 
 func TestTransfersAreNumberedForEachPeer(t *testing.T) {
-	r := play(t, "ranks=3 transfers=1").ranks[0]
+	for _, job := range []string{"ranks=3 transfers=1", "ranks=3 transfers=1 nested=1"} {
+		t.Run(job, func(t *testing.T) { checkTransfers(t, play(t, job).ranks[0]) })
+	}
+}
+
+// checkTransfers wants each send in one group with the receive after it, and both followed to their ends.
+func checkTransfers(t *testing.T, r *recording.Recording) {
 	next := map[string]int64{}
 	for i, op := range r.Ops {
 		if !op.IsPointToPoint() {
 			continue
 		}
 		peer := map[string]int{"send": 1, "recv": 2}[op.Verb]
-		if op.Seq != next[op.Verb] || op.Peer != peer || (op.Group == r.Ops[i-1].Group) != (op.Verb == "recv") {
+		isGrouped := op.Group == r.Ops[i-1].Group
+		if op.Seq != next[op.Verb] || op.Peer != peer || isGrouped != (op.Verb == "recv") || op.Stage != recording.Done {
 			t.Errorf("operation %d is %+v", i, op)
 		}
 		next[op.Verb]++

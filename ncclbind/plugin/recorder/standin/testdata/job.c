@@ -12,6 +12,7 @@
 //   ahead=0        how many more the program queues before it waits for one
 //   network=0      1 has each rank send to the next over the network
 //   transfers=0    1 makes each odd operation a group: a send to the next rank, and a receive from the one before
+//   nested=0       1 puts each of those calls in an inner group of its own, as PyTorch does
 //   self=-1        this operation is a send to oneself, with its receive
 //   tree=0         1 has the all-reduces use a tree
 //   broadcast=-1   this operation is a broadcast from rank 0
@@ -264,7 +265,7 @@ static bool parse(char *argument) {
       NUMBER(ops), NUMBER(count), NUMBER(every), NUMBER(ahead), NUMBER(network), NUMBER(transfers), NUMBER(self),
       NUMBER(tree), NUMBER(broadcast), NUMBER(hidden), NUMBER(partial), NUMBER(override), NUMBER(graph),
       NUMBER(plain), NUMBER(nonblocking), NUMBER(relay), NUMBER(fork), NUMBER(culprit), NUMBER(at), NUMBER(ms),
-      NUMBER(meanwhile), NUMBER(waited), NUMBER(hold), NUMBER(abort),
+      NUMBER(meanwhile), NUMBER(waited), NUMBER(hold), NUMBER(abort), NUMBER(nested),
   };
   const char *name = strsep(&argument, "=");
   if (argument && strcmp(name, "meet") == 0) {

@@ -10,7 +10,7 @@ enum { MOST_RANKS = 64, QUEUE = 64 };
 typedef struct {
   long interface, ranks, rank, threads, per_host, hash, comms, ops, count, every, ahead, network, transfers, self,
       tree, broadcast, hidden, partial, override, graph, plain, nonblocking, relay, fork, culprit, at, ms, meanwhile,
-      waited, hold, abort;
+      waited, hold, abort, nested;
   const char *fault, *meet, *until;
 } arguments;
 extern arguments job;

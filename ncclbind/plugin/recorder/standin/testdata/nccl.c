@@ -310,6 +310,12 @@ void call(rank *r, kernel *k) {
     }
     t->call = start(r->context, is_transfer(t) ? EVENT_TRANSFER_CALL : EVENT_COLLECTIVE_CALL, l.group, e);
     stop(t->call);
+    // NCCL takes the end of an inner group for that of the whole, and begins another event with the next call.
+    if (job.nested && is_transfer(t)) {
+      change(l.group, STATE_GROUP_CLOSED, NULL);
+      stop(l.group);
+      l.group = t + 1 < k->tasks + k->count ? start(r->context, EVENT_GROUP, NULL, (nccl_event){0}) : NULL;
+    }
   }
   if (is_culprit(r, "group", k->number)) {
     stick(r);
