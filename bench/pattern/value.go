@@ -62,21 +62,26 @@ func (s *Stream) element(i uint64) uint64 {
 // those take loops of their own, several times as fast as element.
 func (s *Stream) compute(into []byte, first uint64) {
 	spread := first*golden + s.Seed
-	words := unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(into))), len(into)/4)
 	switch {
 	case s.Size == 4 && s.Kind == raw:
+		words := uint32sOf(into)
 		for i := range words {
 			words[i] = mix32(uint32(spread >> 32))
 			spread += golden
 		}
 	case s.Size == 4 && s.Kind == boundedSum && elem.Class(s.Class) == elem.Float:
-		s.computeFloatSums(words, spread)
+		s.computeFloatSums(uint32sOf(into), spread)
 	default:
 		t := elem.Type{Size: int64(s.Size)}
 		for i := range int64(len(into)) / t.Size {
 			t.Store(into, i, s.element(first+uint64(i)))
 		}
 	}
+}
+
+// uint32sOf gives the same memory as the bytes of one or more elements of 32 bits.
+func uint32sOf(bytes []byte) []uint32 {
+	return unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(bytes))), len(bytes)/4)
 }
 
 // computeFloatSums is boundedSum for a run of 32-bit floats, whose first has the given spread.
