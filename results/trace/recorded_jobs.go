@@ -43,11 +43,7 @@ func (s *Set) joinRecordings() {
 		return
 	}
 	for i, recorded := range jobs {
-		one := s
-		if i > 0 {
-			one = &Set{}
-			s.Earlier = append(s.Earlier, one)
-		}
+		one := s.setForAttempt(i)
 		recorded.fill(one.ensureJob(Recording))
 		one.SideBySide = i > 0 && recorded.overlaps(jobs[i-1]) || i+1 < len(jobs) && recorded.overlaps(jobs[i+1])
 		one.IsOver = recorded.last.Before(jobs[0].first)

@@ -253,11 +253,7 @@ func (s *Set) joinDumps() {
 		return
 	}
 	for i, a := range attempts {
-		one := s
-		if i > 0 {
-			one = &Set{}
-			s.Earlier = append(s.Earlier, one)
-		}
+		one := s.setForAttempt(i)
 		one.Folder = a.folder()
 		one.LastCall = time.Unix(0, a.last)
 		one.Outdated = a.outdated
@@ -265,6 +261,17 @@ func (s *Set) joinDumps() {
 			one.join(file)
 		}
 	}
+}
+
+// setForAttempt gives the set that an attempt's traces go into. The latest attempt has index 0, and gets s itself.
+// Any other gets a new set, which is added to Earlier.
+func (s *Set) setForAttempt(index int) *Set {
+	if index == 0 {
+		return s
+	}
+	earlier := &Set{}
+	s.Earlier = append(s.Earlier, earlier)
+	return earlier
 }
 
 // completeJobs fills in the job's size, and what follows from it.
