@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/graph/simple"
 	"gonum.org/v1/gonum/graph/topo"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
 	"ncclbench/results/units"
@@ -112,7 +113,7 @@ func (w *wait) isCalledByFew() bool {
 // strayCollective gives the wait of a few ranks in a cycle's only collective, if more ranks than they are wait for
 // their sends or receives, and those ranks too. Otherwise the wait is nil.
 func strayCollective(cycle []*wait) (stray *wait, keptWaiting []int) {
-	collectives := slices.DeleteFunc(slices.Clone(cycle), func(w *wait) bool { return !w.IsCollective() })
+	collectives := lists.Filter(cycle, (*wait).IsCollective)
 	if len(collectives) != 1 || !collectives[0].isCalledByFew() {
 		return nil, nil
 	}

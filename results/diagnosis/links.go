@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
 	"ncclbench/results/units"
@@ -197,10 +198,8 @@ func setUsualTime(like []*link) {
 func (d *Diagnosis) judgeLinks(t *timings) {
 	links := t.linksOf()
 	slices.SortStableFunc(links, func(a, b *link) int { return cmp.Compare(b.lostShare(), a.lostShare()) })
-	those := func(is func(*link) bool) []*link {
-		return slices.DeleteFunc(slices.Clone(links), func(l *link) bool { return !is(l) })
-	}
-	if slow := those(func(l *link) bool { return l.isSlowIn(l.least, minSlowShare) }); len(slow) > 0 {
+	isSlow := func(l *link) bool { return l.isSlowIn(l.least, minSlowShare) }
+	if slow := lists.Filter(links, isSlow); len(slow) > 0 {
 		d.addSlowLinks(t, slow)
 		return
 	}
@@ -212,7 +211,7 @@ func (d *Diagnosis) judgeLinks(t *timings) {
 		waited := t.waitsOf[l.from.Rank].sum * l.span / max(durationOf(l.from), 1)
 		return !l.isBounded && l.isSlowIn(l.most-waited, minSlowShare)
 	}
-	if doubtful := those(mayBeSlow); len(doubtful) > 0 {
+	if doubtful := lists.Filter(links, mayBeSlow); len(doubtful) > 0 {
 		l := doubtful[0]
 		d.leaveOpen(OpenQuestion{
 			Subject: "the links",
@@ -222,10 +221,12 @@ func (d *Diagnosis) judgeLinks(t *timings) {
 		})
 		return
 	}
-	if cheap := those(func(l *link) bool { return l.isSlowIn(l.least, minToldShare) }); len(cheap) > 0 {
+	isWorthTelling := func(l *link) bool { return l.isSlowIn(l.least, minToldShare) }
+	if cheap := lists.Filter(links, isWorthTelling); len(cheap) > 0 {
 		d.warnf("%s, but that costs only about %.0f%% of the time", cheap[0].describe(t.job), 100*cheap[0].lostShare())
 	}
-	if compared := len(those(func(l *link) bool { return l.usual > 0 })); compared > 0 {
+	hasLike := func(l *link) bool { return l.usual > 0 }
+	if compared := len(lists.Filter(links, hasLike)); compared > 0 {
 		evidence := fmt.Sprintf("of %s, none holds the job up by being slower than its like",
 			units.Count(compared, "network link"))
 		if alone := len(links) - compared; alone > 0 {
@@ -265,7 +266,7 @@ func (d *Diagnosis) addSlowLinks(t *timings, slow []*link) {
 	f.Evidence = append(f.Evidence, fmt.Sprintf(
 		"in %v it has lost at least %s, or %.0f%% of the time, not counting waits for late ranks",
 		worst.group, units.RoughTime(worst.least-worst.usual), 100*worst.lostShare()))
-	others := slices.DeleteFunc(slices.Clone(slow), func(l *link) bool { return l == worst })
+	others := lists.Filter(slow, func(l *link) bool { return l != worst })
 	for _, l := range others[:min(len(others), maxNamed)] {
 		if feedsAnother(l) {
 			f.Evidence = append(f.Evidence, l.name(t.job)+" is slow too, or is held up by the next")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
 	"ncclbench/results/units"
@@ -111,7 +112,7 @@ func (d *Diagnosis) examineRecordings(job *trace.Job, set *trace.Set) []Finding 
 	}
 	// A long wait is a finding even if nothing shows whom it is for.
 	if len(found) == 0 && !anyNamesCause(doubtful) {
-		found = slices.DeleteFunc(slices.Clone(doubtful), func(f Finding) bool { return !f.isLongWait() })
+		found = lists.Filter(doubtful, Finding.isLongWait)
 	}
 	d.warnOfTails(job)
 	if len(found) > 0 {

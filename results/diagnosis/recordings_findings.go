@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/nccllog"
 	"ncclbench/results/trace"
 	"ncclbench/results/trace/recording"
@@ -173,9 +174,7 @@ func (g *waitGraph) unknownAbsence(w *wait, ranks []int) Finding {
 			reasons = append(reasons, reason)
 		}
 		ranksOf[reason] = append(ranksOf[reason], rank)
-		if !slices.Contains(f.Advice, advice) {
-			f.Advice = append(f.Advice, advice)
-		}
+		f.Advice = lists.AppendNew(f.Advice, advice)
 	}
 	for _, reason := range reasons[:min(len(reasons), maxNamed)] {
 		f.Evidence = append(f.Evidence, fmt.Sprintf("it may be waiting for %s, but %s", g.names(ranksOf[reason]), reason))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ncclbench/results/lists"
 	"ncclbench/results/trace"
 	"ncclbench/results/trace/recording"
 )
@@ -116,7 +117,7 @@ func (t *timings) timedShare() float64 {
 	if !slices.ContainsFunc(r.Recorded.Comms, hasStopped) {
 		return 1
 	}
-	timed := slices.DeleteFunc(slices.Clone(r.Ops), func(op trace.Op) bool { return op.Micros == 0 })
+	timed := lists.Filter(r.Ops, func(op trace.Op) bool { return op.Micros != 0 })
 	if len(timed) == 0 {
 		return 0
 	}
