@@ -96,7 +96,7 @@ func (g *waitGraph) excuseEarlyEnds(absences []absence) (kept []absence, excused
 // allowForUnseenHang adds to the finding about a rank that ended first that a hang may have come before, if the rank
 // had long shown nothing where NCCL would not show a wait. A watchdog kills a rank that waits, and not the guilty one.
 func allowForUnseenHang(f *Finding, r *trace.Rank) {
-	if !hidesReplays(r) || quietFor(r) < briefWait {
+	if !r.Recorded.HidesReplays() || quietFor(r) < briefWait {
 		return
 	}
 	f.Summary += "; it may be the victim of an earlier hang in the CUDA graphs, which is not judged"

@@ -91,14 +91,10 @@ func blindnessOf(r *trace.Rank) recording.Blindness {
 	return blindness
 }
 
-func hidesReplays(r *trace.Rank) bool {
-	return slices.ContainsFunc(r.Recorded.Comms, (*trace.Membership).HidesReplays)
-}
-
 // adviceToSee says how to record so that what a rank's GPU does is seen.
 func adviceToSee(r *trace.Rank) string {
 	var cures []string
-	if hidesReplays(r) {
+	if r.Recorded.HidesReplays() {
 		if r.Recorded.SharesRanks {
 			return "--level replays follows graphs only with one rank in each process"
 		}
@@ -133,7 +129,7 @@ func (d *Diagnosis) judgeRecordedCoverage(g *waitGraph, compared int) {
 		})
 	}
 	isOver := ranksWhere(job, func(r *trace.Rank) bool { return endingOf(r) == unmarked }) == nil
-	replaying := ranksWhere(job, hidesReplays)
+	replaying := ranksWhere(job, func(r *trace.Rank) bool { return r.Recorded.HidesReplays() })
 	switch {
 	case waitsAreOpen:
 	case replaying != nil:

@@ -43,6 +43,11 @@ func (r *Recorded) In(group *Group) *Membership { return r.byGroup[group] }
 // TimeOf gives Op.Time by the process's own clock.
 func (r *Recorded) TimeOf(op Op) time.Duration { return time.Duration(op.Time - r.Started.UnixNano()) }
 
+// HidesReplays reports whether the rank has CUDA graphs whose replays are not followed.
+func (r *Recorded) HidesReplays() bool {
+	return slices.ContainsFunc(r.Comms, (*Membership).HidesReplays)
+}
+
 // Called counts the collectives that the rank has called in one of its two groups, and so is the last Op.Seq.
 func (m *Membership) Called(group *Group) int64 {
 	if group.ReplayOf != nil {

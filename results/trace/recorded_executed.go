@@ -11,7 +11,7 @@ import (
 // HidesReplays reports whether a recorded job has CUDA graphs whose replays are not followed.
 func (j *Job) HidesReplays() bool {
 	for _, r := range j.Ranks {
-		if slices.ContainsFunc(r.Recorded.Comms, (*Membership).HidesReplays) {
+		if r.Recorded.HidesReplays() {
 			return true
 		}
 	}
