@@ -208,8 +208,7 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	if faults == 2 && len(starts) > 2 { // two of many steps may be chance
 		leastCost *= 2
 	}
-	isStray := l.job.Kind == trace.Recording && typical*float64(faults) < minLostMicros
-	if cost <= leastCost || isStray {
+	if cost <= leastCost || isStray(l.job, typical*float64(faults)) {
 		return nil
 	}
 	if l.othersHaveHeadStart(r, group, starts, typical) {

@@ -132,8 +132,7 @@ func (t *timings) slowFindings() []Finding {
 		isCheap := func(s slowdown) bool {
 			// Ranks that share a GPU may take a turn or two more for a while.
 			isTurns := s.micros-s.usual <= t.turnMicros
-			isStray := t.job.Kind == trace.Recording && lost[s.op.Group] < minLostMicros
-			return lost[s.op.Group] <= minSlowShare*durationOf(s.rank) || isTurns || isStray
+			return lost[s.op.Group] <= minSlowShare*durationOf(s.rank) || isTurns || isStray(t.job, lost[s.op.Group])
 		}
 		costly = append(costly, slices.DeleteFunc(slow, isCheap)...)
 	}

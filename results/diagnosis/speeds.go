@@ -37,6 +37,12 @@ const (
 	minLostMicros = 100e3
 )
 
+// isStray reports whether a loss of so many microseconds is too small to count, in a job's recordings. For any other
+// kind of trace it is false.
+func isStray(job *trace.Job, lostMicros float64) bool {
+	return job.Kind == trace.Recording && lostMicros < minLostMicros
+}
+
 // judgeSpeed gives the collectives' speeds, and judges their times. It goes by the recordings, and then by the
 // profiles. Dumps that have times stand in for profiles that leave something open, and Inspector's output comes last.
 func (d *Diagnosis) judgeSpeed(set *trace.Set) {

@@ -28,8 +28,7 @@ const adviceMoreSteps = "trace more steps, such as ten, after the job has warmed
 func (d *Diagnosis) judgeLongestDelay(t *timings, l *lateness) {
 	const enoughSteps = 3
 	late, longest := l.longestDelay(t.waitsOf)
-	isStray := t.job.Kind == trace.Recording && longest.micros < minLostMicros
-	if late == nil || longest.micros <= minPauseShare*t.duration() || isStray {
+	if late == nil || longest.micros <= minPauseShare*t.duration() || isStray(t.job, longest.micros) {
 		return
 	}
 	text := fmt.Sprintf("the others waited %s for %s in %s%s",
