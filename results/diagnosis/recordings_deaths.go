@@ -34,7 +34,7 @@ func (g *waitGraph) deathFinding(w *wait, ranks []int) Finding {
 	var fates []string
 	if stopped != nil {
 		first := g.job.Ranks[stopped[0]]
-		outlived := gapBetween(w.witness, first, endOfWait(w.witness, w.Group)).certain
+		outlived := w.gapOf(first).certain
 		f.waited = min(f.waited, outlived)
 		fates = append(fates, fmt.Sprintf("%s %s dead or frozen", g.names(stopped), byCount(len(stopped), "is", "are")))
 		f.Evidence = append(f.Evidence, fmt.Sprintf("the recording of %s stops %s before that of %s, with no exit; %s",

@@ -80,6 +80,11 @@ func endOfWait(r *trace.Rank, group *trace.Group) time.Duration {
 	return cmp.Or(r.Recorded.In(group).Closed, r.Recorded.Alive)
 }
 
+// gapOf says by how much a rank's recording stops before the wait does, in the recording of the wait's witness.
+func (w *wait) gapOf(r *trace.Rank) gap {
+	return gapBetween(w.witness, r, endOfWait(w.witness, w.Group))
+}
+
 // idleIn is how long a rank has been in an operation without getting further in any.
 func idleIn(r *trace.Rank, op trace.Op) time.Duration {
 	return endOfWait(r, op.Group) - max(r.Recorded.Progress, r.Recorded.TimeOf(op))
@@ -305,7 +310,7 @@ func (g *waitGraph) recordedState(member int, w *wait) memberState {
 		return state
 	}
 
-	gap := gapBetween(w.witness, r, endOfWait(w.witness, w.Group))
+	gap := w.gapOf(r)
 	// lived is how long the member's recording goes on after the wait began.
 	lived := w.waited - gap.seen
 	leftInPeace := exitedWell(r) && (state == finished || state == unfollowed)
@@ -345,7 +350,7 @@ func (g *waitGraph) callState(r *trace.Rank, w *wait) memberState {
 	switch part.State {
 	case trace.Completed:
 		sinceEnd := r.Recorded.Alive - endOfOp(r, part)
-		if sinceEnd+gapBetween(w.witness, r, endOfWait(w.witness, w.Group)).seen < g.leastWait {
+		if sinceEnd+w.gapOf(r).seen < g.leastWait {
 			return arriving // it finished only as the waiter's recording ends
 		}
 		return finished
