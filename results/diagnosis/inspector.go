@@ -2,7 +2,6 @@ package diagnosis
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"ncclbench/results/nccllog"
@@ -79,7 +78,7 @@ func (t *timings) inspectedGaps(set *trace.Set) []string {
 		gaps = append(gaps, "the Inspector logs lack some ranks of "+units.Abridge(in.Partial, maxNamed)+
 			", whose times are not judged")
 	}
-	if in.Missed > 0 && slices.Contains(slices.Collect(maps.Values(in.Patchy)), true) {
+	if in.Missed > 0 && t.hasPatchyGroup() {
 		gaps = append(gaps, fmt.Sprintf("the Inspector logs lack %d of %s on some rank, so a rank may be late unseen",
 			in.Missed, units.Count(in.Made, "collective")))
 	}

@@ -135,8 +135,7 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 	if len(d.Open) == openBefore {
 		d.judgeLength(t)
 	}
-	isPatchy := slices.Contains(slices.Collect(maps.Values(t.patchy)), true)
-	if len(d.Open) > openBefore || isPatchy || t.withinHosts != nil {
+	if len(d.Open) > openBefore || t.hasPatchyGroup() || t.withinHosts != nil {
 		return
 	}
 	checked := fmt.Sprintf("in the %s, no rank is late again and again in %s, and no group is slower than its like",
@@ -185,6 +184,11 @@ func (w waitSum) plus(micros float64) waitSum {
 
 // beyondLongest leaves out the longest wait, since one pause is no pattern.
 func (w waitSum) beyondLongest() float64 { return w.sum - w.longest }
+
+// hasPatchyGroup reports whether any group lacks many of its operations, or their times.
+func (t *timings) hasPatchyGroup() bool {
+	return slices.Contains(slices.Collect(maps.Values(t.patchy)), true)
+}
 
 // findTimed sets the timed collectives, and the groups that are unmatched.
 func (t *timings) findTimed() {
