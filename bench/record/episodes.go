@@ -35,8 +35,8 @@ func (e *episode) covers(state *recording.Recording) bool {
 	})
 }
 
-// tryEnding has one record at a time ask hasEnded, and marks the episode as over if so. It returns false if another
-// record is asking.
+// tryEnding calls hasEnded, and marks the episode as over if that returns true. Only one record at a time may ask, so
+// tryEnding does nothing and returns false while another is asking.
 func (e *episode) tryEnding(hasEnded func() bool) (tried bool) {
 	asking := e.path + ".asking"
 	if errors.Is(claim(asking), fs.ErrExist) {
@@ -109,8 +109,8 @@ func (j *journal) find(first int, matches func(*episode) bool) *episode {
 	return nil
 }
 
-// add makes the next episode from describe's, unless another record is doing so: then it returns nil. Where the folder
-// takes no file, each record has episodes of its own.
+// add claims the next episode, calls describe for its contents, and writes it. It returns nil if another record has
+// claimed the episode first. If no file can be made in the folder, each record keeps episodes of its own.
 func (j *journal) add(describe func() episode) *episode {
 	path := j.nextPath()
 	err := claim(path)

@@ -93,7 +93,7 @@ func (w *watcher) joinStall(p *process) {
 		return
 	}
 	p.stall = w.stalls.find(p.firstStall, func(e *episode) bool {
-		// That nobody had waited long enough before this process stalled does not settle the matter.
+		// An episode that found no stall counts only if it began after this process had stalled.
 		return e.covers(p.State) && (e.Told || e.number >= p.firstFresh)
 	})
 	if p.stall == nil {

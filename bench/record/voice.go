@@ -12,8 +12,8 @@ import (
 	"ncclbench/launcher"
 )
 
-// lastSpeaker bounds the copies of a notice where a job's processes cannot surely agree on one speaker: of the
-// processes up to this index, only the first on each host may speak.
+// lastSpeaker limits the copies of a notice when a job's processes cannot be sure to agree on one speaker. A process
+// may then speak only if it is the first on its host, and its index in the job is at most lastSpeaker.
 const lastSpeaker = 63
 
 // A voice gives a notice that all of a job's records would give, so that the job's output has it about once.
@@ -28,7 +28,7 @@ type voice struct {
 // newVoice returns a voice that knows no folder yet.
 func newVoice(write func(string)) *voice { return &voice{write: write, position: launcher.Where()} }
 
-// isSpeaker reports whether this process is one of the few that lastSpeaker describes. One with no launcher is.
+// isSpeaker reports whether this process may speak under the rule of lastSpeaker. A process with no launcher may.
 func (v *voice) isSpeaker() bool {
 	return v.position.LocalIndex == 0 && v.position.Index <= lastSpeaker
 }

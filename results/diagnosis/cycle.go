@@ -80,8 +80,9 @@ func (g *waitGraph) followWaits() (cycles [][]*wait, explained map[*wait]bool) {
 	return cycles, explained
 }
 
-// leavesOnlyBystanders reports whether a cycle in recordings leads nowhere but to ranks which, like most, have not
-// called a collective in it. The cycle would hold even if they did. inside has the cycle's nodes.
+// leavesOnlyBystanders reports whether every way out of a cycle in recordings leads to a bystander: a rank that has not
+// called one of the cycle's collectives, which most of its members have not called either. The cycle would hold even if
+// the bystanders made their calls. inside has the cycle's nodes.
 func (g *waitGraph) leavesOnlyBystanders(cycle []*wait, inside map[int64]bool) bool {
 	if g.job.Kind != trace.Recording {
 		return false
@@ -110,8 +111,9 @@ func (w *wait) isCalledByFew() bool {
 	return w.IsCollective() && len(w.waiters) < len(w.others[absent])
 }
 
-// strayCollective gives the wait of a few ranks in a cycle's only collective, if more ranks than they are wait for
-// their sends or receives, and those ranks too. Otherwise the wait is nil.
+// strayCollective looks for a few ranks that called a collective in place of a send or a receive. stray is their wait,
+// and keptWaiting has the ranks that wait for their sends or receives. Both are nil unless the collective is the
+// cycle's only one, and keptWaiting has more ranks than stray.
 func strayCollective(cycle []*wait) (stray *wait, keptWaiting []int) {
 	collectives := lists.Filter(cycle, (*wait).IsCollective)
 	if len(collectives) != 1 || !collectives[0].isCalledByFew() {

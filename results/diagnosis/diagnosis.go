@@ -74,8 +74,8 @@ type Finding struct {
 	logText string
 	// waiting is the group that waits for a late rank.
 	waiting *trace.Group
-	// waited is how long the wait behind a finding from recordings has lasted, and waitedBefore how long a wait like it
-	// once did.
+	// waited is the length of the wait that the finding rests on. waitedBefore is the longest that an earlier call of
+	// the same kind took. Only findings from recordings have them.
 	waited, waitedBefore time.Duration
 	// mayBeSetUp says that the waiters are connecting, and that the ranks of which too little is known may be too.
 	mayBeSetUp bool

@@ -52,8 +52,8 @@ func Stall(set *trace.Set, atLeast time.Duration) (Finding, bool) {
 	return Finding{}, false
 }
 
-// addRecordings weighs what an attempt's recordings show against the findings from its other traces. Recordings see
-// more than those, but for the line of code.
+// addRecordings weighs what an attempt's recordings show against the findings from its other traces. Recordings show
+// more than the other traces do, except that they have no line of code.
 func (d *Diagnosis) addRecordings(set *trace.Set) {
 	job := set.Job(trace.Recording)
 	if job == nil {

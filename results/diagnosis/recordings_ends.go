@@ -137,7 +137,8 @@ func endsInOrder(job *trace.Job) []end {
 	return ends
 }
 
-// apart is how much sooner a rank must have ended than others that ended in the same way, to be more than the quickest.
+// apart is the least time between two ranks' ends for the earlier to count as having ended first. Of ranks that end
+// together and in the same way, one is always the quickest.
 const apart = time.Second
 
 // splitEnds gives the ranks that ended first, all in one way and at about one time, and the rest.

@@ -273,7 +273,8 @@ func (g *waitGraph) recordedStuckFinding(w *wait, hasOtherCause bool) (f Finding
 
 // silentLinks names the network links of a communicator on which a receiver waits for data that its sender has. On the
 // links before and after a broken one, the sender's or the receiver's own GPU is what the steps wait for.
-// A send that is still on the wire is better evidence than the others, which a socket's buffer took or have not begun.
+// onWire has the links whose send is still on the wire, which is the better evidence. On the others, the send has not
+// begun, or a socket's buffer has taken it.
 func (g *waitGraph) silentLinks(group *trace.Group) (onWire, others []string) {
 	standsStill := func(rank int, m *trace.Membership) bool { return m.Waited >= g.leastWait || g.isWaiting[rank] }
 	for _, receiver := range group.Ranks {

@@ -79,8 +79,8 @@ func (d *Diagnosis) afterCallsAgree(question string) string {
 	return "the ranks' calls agree, but " + question
 }
 
-// findUnseen marks the groups as patchy of which many operations were not followed on some rank's GPU. It gives one
-// rank's part in such a group, or nil.
+// findUnseen marks a group as patchy if some rank's GPU was not followed through many of the group's operations. It
+// gives one rank's part in a patchy group, or nil.
 func (t *timings) findUnseen() (example *trace.Membership) {
 	for _, r := range t.job.Sorted() {
 		all, unseen := map[*trace.Group]int{}, map[*trace.Group]int{}

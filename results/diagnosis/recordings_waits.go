@@ -61,7 +61,7 @@ func fewestCalls(job *trace.Job) map[*trace.Group]int64 {
 	return fewest
 }
 
-// countUnrecorded gives waitGraph.unrecorded.
+// countUnrecorded counts, for each group, the members that left no recording.
 func countUnrecorded(job *trace.Job) map[*trace.Group]int {
 	unrecorded := map[*trace.Group]int{}
 	for _, r := range job.Ranks {
@@ -367,9 +367,9 @@ func (g *waitGraph) callState(r *trace.Rank, w *wait) memberState {
 	return unfollowed
 }
 
-// mayWaitUnseen reports whether a rank that shows no wait may have one all the same, and for a rank that does not wait
-// either. Its recording may have lost events, and NCCL shows no graph's replays at the default level, and in 2.27 no
-// connecting.
+// mayWaitUnseen reports whether a rank that shows no wait may be waiting all the same. It may if its recording has
+// lost events. It also may if NCCL can hide a wait in one of its open communicators, and another member of that
+// communicator shows no wait either. NCCL hides the replays of graphs at the default level, and connecting in 2.27.
 func (g *waitGraph) mayWaitUnseen(r *trace.Rank) bool {
 	if r.Recorded.Lost.Events+r.Recorded.Lost.Damaged > 0 {
 		return true

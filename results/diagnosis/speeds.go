@@ -32,8 +32,8 @@ type Speed struct {
 const (
 	// mostLostShare is the share of a trace's times that may be missing, as those of its last few kernels often are.
 	mostLostShare = 0.05
-	// minLostMicros is the least that a rank or a link must have lost in all of a recording. A few stray pauses of the
-	// host's cost less.
+	// minLostMicros is the least time that a rank or a link must have lost over a whole recording, to be reported. A
+	// host's few stray pauses cost less than that.
 	minLostMicros = 100e3
 )
 

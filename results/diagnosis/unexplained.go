@@ -17,8 +17,8 @@ const (
 	minEarlyShare = 0.1
 )
 
-// enoughCollectives is how many timed collectives show a pattern in a recording. That is of a whole run, and not of a
-// step or two, so its sizes need not recur.
+// enoughCollectives is how many timed collectives show a pattern in a recording. A recording covers a whole run,
+// and not a step or two, so the collectives' sizes need not recur.
 const enoughCollectives = 8
 
 const adviceMoreSteps = "trace more steps, such as ten, after the job has warmed up"

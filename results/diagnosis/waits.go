@@ -68,11 +68,14 @@ type waitGraph struct {
 	leastWait time.Duration
 	// failed says that a log shows the job to have failed, though perhaps not to have been stuck.
 	failed bool
-	// fewestCalls has the collectives of each group that all have called. finishedSomewhere and idleMembers are caches.
-	fewestCalls, finishedSomewhere map[*trace.Group]int64
-	// firstUnbegun has what some rank has called, and not begun.
+	// fewestCalls counts, for each group, the collectives that all its recorded members have called.
+	fewestCalls map[*trace.Group]int64
+	// finishedSomewhere caches the number of each group's last collective that any rank has finished.
+	finishedSomewhere map[*trace.Group]int64
+	// firstUnbegun has, by queueOf, the number of the first operation that some rank has called and its GPU not begun.
 	firstUnbegun map[opKey]int64
-	idleMembers  map[*trace.Group][]int
+	// idleMembers caches the members of each group that wait in nothing.
+	idleMembers map[*trace.Group][]int
 	// unrecorded counts the members of each group that left no recording.
 	unrecorded map[*trace.Group]int
 }

@@ -39,9 +39,9 @@ type File struct {
 	annotated bool
 	// job is set, instead of all the above but kind, by a file that tells of every rank.
 	job *Job
-	// recorded is set in the same way by a recording, and has its process's ranks.
+	// recorded has the ranks of a recording's process. A recording sets only this and kind.
 	recorded []*Rank
-	// inspected is set in the same way by a file of Inspector's.
+	// inspected has the processes in a file of Inspector's, which sets only this and kind.
 	inspected []*inspectedProcess
 }
 

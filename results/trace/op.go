@@ -13,8 +13,8 @@ type State uint8
 // unfinished states, the greater is the further.
 const (
 	Completed State = iota
-	// Captured is a call that went into a CUDA graph, and so does not run. Only recordings have this state, the next
-	// three, and MaybeAborted.
+	// Captured is a call that went into a CUDA graph, and so does not run. Only recordings have the states
+	// Captured, Unseen, Grouped, Connecting and MaybeAborted.
 	Captured
 	// Unseen is an operation that was launched, and of which NCCL showed no more.
 	Unseen

@@ -203,7 +203,7 @@ func abortOf(ops []*recording.Op) time.Duration {
 	return abortedAt
 }
 
-// progressOf gives Recorded.Progress.
+// progressOf gives the time at which a rank last got further, leaving out all from abortedAt on: see Recorded.Progress.
 func progressOf(comms []*recording.Comm, ops []*recording.Op, abortedAt time.Duration) time.Duration {
 	var progress time.Duration
 	if abortedAt == 0 {

@@ -249,8 +249,7 @@ func (j *recordedJob) widest() []member {
 }
 
 // number gives the ranks the job's own numbers: the launcher's, or else those of the largest communicator if it has
-// them all.
-// Failing both, the job is Unnumbered.
+// them all. Failing both, the job is Unnumbered.
 func (j *recordedJob) number(job *Job) {
 	widest := j.widest()
 	switch {

@@ -1,9 +1,9 @@
 // Package trace reads what a real job recorded of its communication.
 //
-// Recordings (recorded.go) are the files of ncclbench's own plugin, which ParseRecording reads.
-// Flight Recorder dumps (dump.go, as JSON or as a pickle), PyTorch's profiles
-// (profile.go) and NCCL's RAS reports (ras.go) are files, which KindOf recognises and Parse reads. NCCL's log of
-// its calls (calls.go) and the messages of PyTorch's watchdog (watchdog.go) are lines of the job's logs.
+// Five kinds of trace are files, which KindOf recognises and Parse reads: the recordings of ncclbench's own plugin
+// (recorded.go), Flight Recorder dumps (dump.go, as JSON or as a pickle), PyTorch's profiles (profile.go), NCCL's RAS
+// reports (ras.go) and the output of NVIDIA's Inspector (inspector.go). Two kinds are lines of the job's logs: NCCL's
+// log of its calls (calls.go) and the messages of PyTorch's watchdog (watchdog.go).
 //
 // A Set joins all files and lines of one job, and makes a Job of each kind: every rank's operations, in order.
 // It keeps the attempts of a restarted job apart (attempts.go, recorded_jobs.go).
@@ -98,7 +98,7 @@ type Rank struct {
 	Host string
 	// FromStart says that Ops begin with the rank's first operation, which a ring buffer may have lost.
 	FromStart bool
-	// Unbroken is the index in Ops from which on no operation is known to be lost.
+	// Unbroken is the index in Ops just after the last operation that is known to be lost, or 0 if none is.
 	Unbroken int
 	// Enqueued has the last sequence number of each group, by Call.LocalGroupID. Only dumps have it.
 	Enqueued map[int]int64
@@ -131,7 +131,8 @@ type Group struct {
 	// Ambiguous says that the group's calls cannot be matched: the traces cannot tell it from another group, or they
 	// are of different steps.
 	Ambiguous bool
-	// ReplayOf is set if the group is the collectives that a communicator's graphs replay, and has its calls.
+	// ReplayOf is nil, unless this group holds the collectives that a communicator's graphs replay. It is then the
+	// group of that communicator's own calls.
 	ReplayOf *Group
 }
 
