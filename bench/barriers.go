@@ -194,9 +194,17 @@ func (s *Session) settleBarrierChecks() error {
 	case s.mostRanks() == 1:
 		s.notef("The kernel's barriers are not checked, as one rank has no peer to wait for; -g 2 checks them.")
 	case why != "":
-		s.untested = "the kernel's closing barrier could not be checked, as no rank can be slowed down: " + why
+		s.LeaveClosingBarrierOpen("no rank can be slowed down: " + why)
 	}
 	return err
+}
+
+// LeaveClosingBarrierOpen keeps a kernel's runs from passing, because no rank was slowed down inside the kernel. The
+// first reason stands. It does nothing where no rank has a peer to wait for.
+func (s *Session) LeaveClosingBarrierOpen(reason string) {
+	if s.untested == "" && s.mostRanks() > 1 {
+		s.untested = "the kernel's closing barrier could not be checked, as " + reason
+	}
 }
 
 // barrierAdvice says, for each check of the barriers, how a kernel comes to fail it.

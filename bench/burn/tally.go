@@ -50,6 +50,8 @@ type tally struct {
 	// divergence is the first sum on which the ranks disagreed, or nil, and diverged is when it was found.
 	divergence *results.Divergence
 	diverged   time.Time
+	// hasSlowed says that some burst has had a rank slowed down.
+	hasSlowed bool
 
 	// These are of the open stretch, which began at since.
 	since     time.Time
@@ -104,6 +106,8 @@ func (t *tally) addWrongBatch() {
 func (t *tally) add(r *round, outcomes []backend.Outcome, all []findings) (stop bool, err error) {
 	wrong := t.addFindings(all)
 	t.addOperations(r, outcomes, all, wrong)
+	isSlowed := func(o operation) bool { return o.delay == backend.Slowed }
+	t.hasSlowed = t.hasSlowed || slices.ContainsFunc(r.operations, isSlowed)
 	row := t.openRow()
 	t.burn.Hold(func() []results.Row { return []results.Row{row} })
 
@@ -317,7 +321,20 @@ func (t *tally) finish(readings []results.Telemetry) error {
 	if end.Unrepeatable > 0 {
 		t.complain("the same sums did not always give the same bits")
 	}
+	t.requireSlowedBurst()
 	return t.burn.WriteEnd(end)
+}
+
+// requireSlowedBurst keeps a kernel's burn from passing unless it has checked the closing barrier. --burst asks only
+// about the data of its one burst.
+func (t *tally) requireSlowedBurst() {
+	switch b := t.burn; {
+	case b.Config.Kernel == "", b.options.Burst != nil, t.hasSlowed:
+	case b.FewestRanks() == 1:
+		b.LeaveClosingBarrierOpen("no rank is slowed down where a group has only one; give each group two ranks or more")
+	default:
+		b.LeaveClosingBarrierOpen("the burn ended before any rank was slowed down; raise --duration")
+	}
 }
 
 // complain words the burn's failure, and names the kernel if one ran.
