@@ -42,7 +42,7 @@ type Experiment struct {
 	Rounds int
 	// No round begins after the Deadline, if there is one.
 	Deadline time.Time
-	// Folder gets a folder of saved runs for each variant.
+	// Folder gets a folder of saved runs for each variant. If it is empty, a new one is made in the working directory.
 	Folder string
 	// Compare judges the runs so far. looks is for compare.Options.
 	Compare func(sides []compare.Side, looks int) (*compare.Comparison, error)

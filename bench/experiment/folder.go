@@ -3,10 +3,12 @@ package experiment
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"ncclbench/bench"
 	"ncclbench/results"
@@ -42,13 +44,19 @@ func (f *runFile) Begin(run *results.Run) error {
 	return f.File.Begin(run)
 }
 
-// create makes the folders, so that a bad path costs no time.
+// create makes the folders, so that a bad path costs no time. An empty path asks for a new folder.
 func (f *runFolder) create(path string, variants []Variant) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.path = path
 	_, err := os.Stat(f.path)
-	f.isNew = err != nil
+	f.isNew = path == "" || err != nil
+	if path == "" {
+		f.path, err = makeUnusedFolder(time.Now().Format("ab-20060102-150405"))
+		if err != nil {
+			return bench.Refusef("cannot make a folder for the runs: %v\nname one with --save-dir", err)
+		}
+	}
 	var folders []string
 	for _, v := range variants {
 		folder := filepath.Join(f.path, v.Name)
@@ -64,6 +72,18 @@ func (f *runFolder) create(path string, variants []Variant) error {
 		f.variants = append(f.variants, folder)
 	}
 	return nil
+}
+
+// makeUnusedFolder makes the folder name, or else name-2 and so on. Experiments that start together get one each.
+func makeUnusedFolder(name string) (string, error) {
+	path := name
+	for number := 2; ; number++ {
+		err := os.Mkdir(path, 0o777)
+		if !errors.Is(err, fs.ErrExist) {
+			return path, err
+		}
+		path = fmt.Sprint(name, "-", number)
+	}
 }
 
 // file is where a run is saved. round counts from 0.

@@ -52,3 +52,19 @@ func TestStoppedExperimentKeepsItsRunsApart(t *testing.T) {
 		})
 	}
 }
+
+func TestExperimentsThatStartTogetherGetAFolderEach(t *testing.T) {
+	t.Chdir(t.TempDir())
+	folders := make([]runFolder, 5)
+	for i := range folders {
+		if err := folders[i].create("", []Variant{{Name: "a"}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// One that ends before its first run takes only its own folder away.
+	folders[0].abandon()
+	made, _ := fs.Glob(os.DirFS("."), "ab-*/a")
+	if len(made) != len(folders)-1 {
+		t.Errorf("%d experiments are left, with the folders %q", len(folders)-1, made)
+	}
+}

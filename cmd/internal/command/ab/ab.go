@@ -2,11 +2,9 @@
 package ab
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -138,7 +136,7 @@ func Run(c *console.Console, o *Options) error {
 	e := &experiment.Experiment{
 		Variants: o.Variants,
 		Rounds:   o.Rounds,
-		Folder:   cmp.Or(o.Folder, time.Now().Format("ab-20060102-150405")),
+		Folder:   o.Folder,
 		Compare:  o.Comparison.Compare,
 		Remarks:  output.Remarks(c, o.Comparison.Output.Format),
 		Hooks:    o.Hooks,
