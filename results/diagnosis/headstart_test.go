@@ -21,8 +21,8 @@ type eagerJob struct {
 	behind, moreCPU, moreGPU float64
 }
 
-func (j eagerJob) recordings(seed int) []*recording.Recording {
-	const ranks, steps = 4, 200
+func (j eagerJob) recordings(steps, seed int) []*recording.Recording {
+	const ranks = 4
 	random := rand.New(rand.NewPCG(uint64(seed), 37))
 	about := func(work float64) float64 { return work * (1 + 0.01*random.NormFloat64()) }
 	dumps := make([]tracetest.Dump, ranks)
@@ -62,7 +62,7 @@ func (j eagerJob) recordings(seed int) []*recording.Recording {
 }
 
 func TestAHeadStartMakesNoRankLate(t *testing.T) {
-	const headStart, late = "because the program does not wait for its GPU", "rank 3 is late"
+	const headStart, late = "wait for rank 3, but that may be only a head start", "rank 3 is late"
 	for name, c := range map[string]struct {
 		job     eagerJob
 		verdict answer.Verdict
@@ -84,9 +84,39 @@ func TestAHeadStartMakesNoRankLate(t *testing.T) {
 				culprits = []int{3}
 			}
 			for seed := range 5 {
-				expect(t, diagnoseTimes(t, c.job.recordings(seed)), c.verdict, c.says, culprits...)
+				expect(t, diagnoseTimes(t, c.job.recordings(200, seed)), c.verdict, c.says, culprits...)
 			}
 		})
+	}
+}
+
+func TestAShortRecordingSeldomTakesAHeadStartForLateness(t *testing.T) {
+	const trials = 50
+	for name, c := range map[string]struct {
+		job         eagerJob
+		steps       []int
+		least, most int // of the trials that name rank 3
+	}{
+		"part of a step behind":  {eagerJob{cpu: 100, ahead: 1, behind: 60}, []int{3, 4, 5, 6, 10, 14, 20}, 0, 2},
+		"several steps behind":   {eagerJob{cpu: 100, ahead: 5, behind: 250}, []int{3, 4, 5, 6, 10, 14, 20}, 0, 2},
+		"slower, and waited for": {eagerJob{cpu: 100, moreCPU: 30}, []int{12, 20}, trials - 1, trials},
+		"far slower":             {eagerJob{cpu: 100, moreCPU: 500}, []int{6, 10}, trials - 1, trials},
+		"slower, in a bare loop": {eagerJob{cpu: 0.1, moreCPU: 300}, []int{4, 10}, trials, trials},
+	} {
+		for _, steps := range c.steps {
+			named := 0
+			for seed := range trials {
+				switch diagnoseTimes(t, c.job.recordings(steps, seed)).Verdict {
+				case answer.Found:
+					named++
+				case answer.Clear:
+					t.Errorf("%s, %d steps, seed %d: the waits were cleared", name, steps, seed)
+				}
+			}
+			if named < c.least || named > c.most {
+				t.Errorf("%s, %d steps: rank 3 was named in %d of %d trials", name, steps, named, trials)
+			}
+		}
 	}
 }
 

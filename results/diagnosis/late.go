@@ -63,8 +63,8 @@ type lateness struct {
 	job *trace.Job
 	// delays has, for each rank, the collectives in which the others waited for it.
 	delays map[int][]delay
-	// hasHeadStart says that findings passed over a rank, on which the others may only have a head start.
-	hasHeadStart bool
+	// behind has the ranks that findings passed over, since the others may only have a head start on them.
+	behind []int
 }
 
 // A delay is one collective in which the others waited so many microseconds for a rank.
@@ -211,8 +211,8 @@ func (l *lateness) judgeRank(r *trace.Rank) *lateRank {
 	if cost <= leastCost || isStray(l.job, typical*float64(faults)) {
 		return nil
 	}
-	if l.othersHaveHeadStart(r, group, starts, typical) {
-		l.hasHeadStart = true
+	if l.othersMayHaveHeadStart(r, group, starts, typical) {
+		l.behind = append(l.behind, r.Rank)
 		return nil
 	}
 

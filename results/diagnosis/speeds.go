@@ -97,11 +97,11 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 	mustEndLast := t.job.Kind == trace.Inspector
 	byMedian := t.latenessBy(lateMinority, mustEndLast)
 	late, suspect := byMedian.findings()
-	hasHeadStart := byMedian.hasHeadStart
-	if late == nil && !hasHeadStart {
+	behind := byMedian.behind
+	if late == nil && behind == nil {
 		byEarliest := t.latenessBy(lateMajority, mustEndLast)
 		late, _ = byEarliest.findings()
-		hasHeadStart = byEarliest.hasHeadStart
+		behind = byEarliest.behind
 	}
 	openBefore := len(d.Open)
 	d.Findings = d.allowForLosses(t, append(late, t.slowFindings()...))
@@ -114,8 +114,8 @@ func (d *Diagnosis) judgeTimes(t *timings) {
 		return
 	}
 
-	if hasHeadStart {
-		d.leaveHeadStartOpen()
+	if behind != nil {
+		d.leaveHeadStartOpen(t.job, behind)
 		return
 	}
 	if suspect != nil {

@@ -47,6 +47,18 @@ func Sigma(deviations []float64) float64 {
 // Spread estimates the standard deviation of values, by their median absolute deviation.
 func Spread(values []float64) float64 { return Sigma(Deviations(values)) }
 
+// TrimmedSpread estimates the standard deviation of values, less the eighth that lies furthest from their median. For
+// few values it is steadier than Spread, but it reads low, so compare it only with another of its kind.
+func TrimmedSpread(values []float64) float64 {
+	deviations := Deviations(values)
+	slices.Sort(deviations)
+	var squares []float64
+	for _, deviation := range deviations[:len(deviations)-len(deviations)/8] {
+		squares = append(squares, deviation*deviation)
+	}
+	return math.Sqrt(Mean(squares))
+}
+
 // Mean returns the average of values, or 0 if there are none.
 func Mean(values []float64) float64 {
 	var mean float64

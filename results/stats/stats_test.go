@@ -17,6 +17,12 @@ func TestSpreadIsTheStandardDeviationDespiteOutliers(t *testing.T) {
 	}
 }
 
+func TestTrimmedSpreadLeavesOutAnEighth(t *testing.T) {
+	if got := TrimmedSpread([]float64{8, 8, 8, 8, 12, 12, 12, 1e9}); math.Abs(got-2) > 1e-9 {
+		t.Errorf("the spread is %g, want 2", got)
+	}
+}
+
 func TestMedianIntervalLeavesItsInputInOrder(t *testing.T) {
 	values := []float64{6, 5, 4, 3, 2, 1}
 	low, high := MedianInterval(values)
