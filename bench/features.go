@@ -26,7 +26,7 @@ func (s *Session) askFeatures() (map[backend.Feature]string, error) {
 		backend.ZeroCTAPolicy, backend.WindowReports, backend.PeerLimit, backend.Steering,
 		backend.Graphs, backend.SoloFP8Scaling, backend.AggregatedSends, backend.RootedCalls, backend.WindowAverages,
 		backend.OneSided, backend.SeveralContexts, backend.OneSidedGraphs, backend.PeerPointers, backend.Multimem,
-		backend.Slowing,
+		backend.Slowing, backend.MixedGroups,
 		backend.Splitting, backend.Finalizing, backend.ScalableInit, backend.Shrinking, backend.Growing,
 	}
 	for _, t := range s.Config.Types {

@@ -23,6 +23,7 @@ var featureSince = map[backend.Feature]results.Version{
 	backend.SoloFP8Scaling:    0,
 	backend.WindowAverages:    0,
 	backend.Slowing:           0,
+	backend.MixedGroups:       0,
 	backend.AggregatedSends:   20800,
 	backend.Graphs:            20900,
 	backend.Finalizing:        21400,
@@ -141,6 +142,11 @@ func (g *GPUs) obstacleTo(feature backend.Feature) error {
 	case backend.SoloFP8Scaling:
 		// NCCL's kernel for one rank is compiled without the 8-bit floats, in 2.24 to 2.30 at least.
 		return fmt.Errorf("NCCL rejects %s", feature)
+	case backend.MixedGroups:
+		// When an operation leaves a few bytes of a channel's share, 2.22 can put the next on a channel beyond the last.
+		if g.library.Version >= 22200 && g.library.Version < 22300 {
+			return fmt.Errorf("NCCL %v can crash on %s, which 2.23 mends", g.library.Version, feature)
+		}
 	case backend.WindowAverages:
 		// From 2.30, over NVLink, NCCL picks a symmetric kernel for these averages that only reduce-scatter has.
 		if g.library.Version >= 23000 {

@@ -25,6 +25,8 @@ const (
 	Graphs          Feature = "CUDA graphs"
 	SoloFP8Scaling  Feature = "avg and mulsum of 8-bit floats on one rank"
 	AggregatedSends Feature = "several sends to one peer in a group"
+	// MixedGroups stands for a group whose collectives differ in size.
+	MixedGroups Feature = "a group of collectives of different sizes"
 	// RootedCalls stands for the verbs AllToAll, Gather and Scatter.
 	RootedCalls Feature = "calls for alltoall, gather and scatter"
 	// WindowAverages stands for the kernels of an all-reduce with avg, on symmetric windows.

@@ -71,8 +71,8 @@ func (b *burner) gaps(context results.Context) (notes []string) {
 	if b.mix.whyNoGraphs != "" {
 		notef("No graph is covered: %s.", b.mix.whyNoGraphs)
 	}
-	if why := b.Lacks(backend.AggregatedSends); why != "" {
-		notef("No group is covered: %s.", why)
+	if b.mix.whyNoGroups != "" {
+		notef("No group is covered: %s.", b.mix.whyNoGroups)
 	}
 	return notes
 }

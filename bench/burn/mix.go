@@ -1,6 +1,7 @@
 package burn
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -51,6 +52,8 @@ type mix struct {
 	tooSmall []string
 	// whyNoGraphs says why no burst is a CUDA graph, or is empty if some are.
 	whyNoGraphs string
+	// whyNoGroups says why no operations share an NCCL group, or is empty if some do.
+	whyNoGroups string
 }
 
 func newMix(s *bench.Session, seed int64, repeatable bool) *mix {
@@ -60,6 +63,7 @@ func newMix(s *bench.Session, seed int64, repeatable bool) *mix {
 		m.whyNoGraphs = "NCCL can deadlock on graphs where a process has several ranks; " +
 			"give each rank a process, with --procs or a launcher"
 	}
+	m.whyNoGroups = cmp.Or(s.Lacks(backend.AggregatedSends), s.Lacks(backend.MixedGroups))
 	for _, kinds := range s.Requests() {
 		if len(kinds) == 0 {
 			continue // the collective is waived, and has a note
@@ -212,12 +216,11 @@ func onceIn(random *rand.Rand, n int) bool { return random.IntN(n) == 0 }
 // them join the NCCL group of the one before.
 func (m *mix) drawSteps(random *rand.Rand) (steps []step) {
 	const alignment = 512 // bytes
-	canGroup := m.session.Lacks(backend.AggregatedSends) == ""
 	room := m.session.BufferBytes()
 	var used int64
 	var request bench.Request
 	for i := range 2 + random.IntN(mostInBurst-1) {
-		joins := i > 0 && onceIn(random, 4) && canGroup
+		joins := i > 0 && onceIn(random, 4) && m.whyNoGroups == ""
 		// NCCL fuses a group's operations of one kind, and runs those of different kinds side by side. Both are tried.
 		if !joins || onceIn(random, 2) {
 			request = m.drawKind(random)

@@ -65,6 +65,7 @@ func (c *CPUs) Lacks(feature backend.Feature) error {
 		backend.PeerPointers, backend.Multimem, backend.Slowing:
 		return fmt.Errorf("the CPU backend lacks %s", feature)
 	case backend.WindowReports, backend.ParallelInit, backend.SoloFP8Scaling, backend.AggregatedSends,
+		backend.MixedGroups,
 		backend.Splitting, backend.Finalizing, backend.ScalableInit, backend.Shrinking, backend.Growing:
 		return nil
 	}
