@@ -291,6 +291,11 @@ typedef struct {
 // nb_steer says how the process's next calls choose. NULL leaves the choice to NCCL.
 void nb_steer(nb_choice *choice);
 
+// ---- crash.c
+
+// nb_report_crashes has any later crash inside a library reported as that library's. It may be called again.
+void nb_report_crashes(void);
+
 // ---- graph_threads.c
 
 // The launchers are the threads that launch the graphs of a team's ranks.

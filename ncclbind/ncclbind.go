@@ -36,6 +36,7 @@ const (
 
 // dlopen loads a library, given its path or a name for the loader to find. No library is ever unloaded.
 func dlopen(name string, symbols scope) (unsafe.Pointer, error) {
+	C.nb_report_crashes()
 	cname := C.CString(name)
 	defer C.free(unsafe.Pointer(cname))
 	var failure [1024]C.char

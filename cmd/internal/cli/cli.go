@@ -24,7 +24,7 @@ import (
 func Main(words ...string) {
 	// With SIGPIPE caught, a closed pipe is a write error that gets reported.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	// A crash inside NCCL then ends in a signal, not in Go's exit code 2, which here means bad usage.
+	// A crash then ends in a signal, not in Go's exit code 2, which here means bad usage.
 	debug.SetTraceback("crash")
 	if len(words) == 0 {
 		words = runcommand.Words(os.Args[0])

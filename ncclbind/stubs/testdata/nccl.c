@@ -4,6 +4,7 @@
 //   STUB_VERSION  what ncclGetVersion returns (23007)
 //   STUB_FAIL     a call that fails, as CALL or CALL:DEVICE
 //   STUB_FAULT    what a collective does wrong: drop, double, overrun, underrun, clobber, stale or hang.
+//                 With segfault or abort, its call crashes.
 //                 These flip a bit on the last rank, but only sometimes: rare, load (right behind
 //                 another operation), group (behind another in its group), graph and ll128.
 //                 Under the tree, reorder adds in another order each time, and diverge on each rank.

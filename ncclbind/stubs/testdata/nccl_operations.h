@@ -146,6 +146,8 @@ static int post(const char *call, enum kind kind, char *from, char *to, size_t c
   op o = {.kind = kind, .from = from, .to = to, .bytes = count * type_sizes[type], .root = peer};
   o.stream = stub_stream(s, c->owner);
   if (stub_fails(call, c->owner)) return SYSTEM_ERROR;
+  if (has_fault("segfault")) *(volatile int *)sizeof(int) = 0;
+  if (has_fault("abort")) abort();
   if (o.stream->owner != c->owner || (from && stub_owner(from, o.bytes) != c->owner) ||
       (to && stub_owner(to, o.bytes) != c->owner)) {
     return CUDA_ERROR;
